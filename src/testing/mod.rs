@@ -1,0 +1,1 @@
+//! Real ZooKeeper servers and a fault proxy, for tests.

@@ -1,0 +1,10 @@
+//! What the client costs, at scale and in trouble; and the tests of `zklock::testing` itself.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod cluster;
+mod proxy;
+mod server;

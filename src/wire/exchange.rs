@@ -1,0 +1,350 @@
+//! Carries requests from the crate to the server and replies back, without I/O of its own.
+//!
+//! The crate pairs replies with requests by order alone, and panics on some malformed ones. So
+//! every request gets exactly one reply, in order, and each reply is checked before it is passed.
+
+use std::collections::VecDeque;
+use std::io;
+
+use super::envelope::{self, Rider};
+use super::jute::{Frame, Reader, STAT_BYTES, code, malformed, op, xid};
+use crate::clock::{self, Moment};
+
+const EPHEMERAL_SEQUENTIAL: i32 = 3;
+const CONTAINER: i32 = 4;
+/// The xid of every reply to the crate, whose own count would in time run into the reserved ones.
+const ANY_XID: i32 = 1;
+
+#[derive(Default)]
+pub(super) struct Exchange {
+    pending: VecDeque<Pending>,
+    last_xid: i32,
+    /// The crate has asked to close the session.
+    pub closing: bool,
+}
+
+struct Pending {
+    xid: i32,
+    sent: Moment,
+    expect: Expect,
+}
+
+enum Expect {
+    Plain(i32),
+    Multi {
+        op: i32,
+        riders: usize,
+    },
+    /// A sequential create, whose listing has the next xid.
+    Create,
+    Listing(Result<String, i32>),
+    /// Never sent: the crate gets this code when its turn comes.
+    Answer(i32),
+    Auth,
+    Ping,
+    Heartbeat,
+}
+
+/// What a reply says about the session.
+#[derive(Default)]
+pub(super) struct Evidence {
+    /// The relay's own heartbeat or ping was answered.
+    pub beat: bool,
+    /// A write of this session passed through the quorum.
+    pub committed: bool,
+    pub sent: Moment,
+}
+
+impl Exchange {
+    /// When the oldest unanswered request was sent.
+    pub(super) fn waiting_since(&self) -> Option<Moment> {
+        self.pending.front().map(|pending| pending.sent)
+    }
+
+    fn expect(&mut self, xid: i32, expect: Expect) -> i32 {
+        let sent = clock::now();
+        self.pending.push_back(Pending { xid, sent, expect });
+        xid
+    }
+
+    fn begin<'a>(&mut self, server: &'a mut Vec<u8>, op: i32, expect: Expect) -> Frame<'a> {
+        self.last_xid = self.last_xid % i32::MAX + 1;
+        let mut frame = Frame::new(server);
+        frame.int(self.expect(self.last_xid, expect)).int(op);
+        frame
+    }
+
+    pub(super) fn authenticate(&mut self, server: &mut Vec<u8>, digest: &str) {
+        let xid = self.expect(xid::AUTH, Expect::Auth);
+        Frame::new(server)
+            .int(xid)
+            .int(op::AUTH)
+            .int(0)
+            .bytes("digest")
+            .bytes(digest);
+    }
+
+    pub(super) fn ping(&mut self, server: &mut Vec<u8>) {
+        Frame::new(server)
+            .int(self.expect(xid::PING, Expect::Ping))
+            .int(op::PING);
+    }
+
+    /// A write that changes nothing and needs no permission: a multi of one check.
+    pub(super) fn heartbeat(&mut self, server: &mut Vec<u8>) {
+        let mut frame = self.begin(server, op::MULTI, Expect::Heartbeat);
+        frame
+            .step(op::CHECK)
+            .bytes("/zookeeper")
+            .int(-1)
+            .step(op::NONE);
+    }
+
+    /// Takes a request from the crate. `server` is the live connection's number and outbox.
+    pub(super) fn request(
+        &mut self,
+        mut request: Reader<'_>,
+        server: Option<(u64, &mut Vec<u8>)>,
+        local: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let (_, op) = (request.int()?, request.int()?);
+        self.closing |= op == op::CLOSE_SESSION;
+        let answer = match (op, server) {
+            (op::CLOSE_SESSION, Some((_, server))) => {
+                self.begin(server, op, Expect::Plain(op));
+                return Ok(());
+            }
+            (op::PING | op::CLOSE_SESSION, _) => code::OK,
+            (_, server) => match (envelope::open(request.text()?)?, server) {
+                (sealed, Some((connection, server))) if sealed.connection == connection => {
+                    self.forward(op, sealed.path, &sealed.riders, request.0, server);
+                    return Ok(());
+                }
+                _ => code::CONNECTION_LOSS,
+            },
+        };
+        self.expect(0, Expect::Answer(answer));
+        self.give_answers(local);
+        Ok(())
+    }
+
+    fn forward(
+        &mut self,
+        op: i32,
+        path: &str,
+        riders: &[Rider<'_>],
+        rest: &[u8],
+        server: &mut Vec<u8>,
+    ) {
+        let creates = |mode: i32| op == op::CREATE && rest.ends_with(&mode.to_be_bytes());
+        if creates(EPHEMERAL_SEQUENTIAL) {
+            self.begin(server, op::CREATE_WITH_STAT, Expect::Create)
+                .bytes(path)
+                .raw(rest);
+            self.last_xid = self.last_xid % i32::MAX + 1;
+            let directory = path
+                .rsplit_once('/')
+                .map_or(path, |(directory, _)| directory);
+            Frame::new(server)
+                .int(self.last_xid)
+                .int(op::GET_CHILDREN)
+                .bytes(directory)
+                .flag(false);
+        } else if riders.is_empty() {
+            // Under the crate's opcode, a container would be a plain node.
+            let sent_as = if creates(CONTAINER) {
+                op::CREATE_CONTAINER
+            } else {
+                op
+            };
+            self.begin(server, sent_as, Expect::Plain(op))
+                .bytes(path)
+                .raw(rest);
+        } else {
+            let expect = Expect::Multi {
+                op,
+                riders: riders.len(),
+            };
+            let mut frame = self.begin(server, op::MULTI, expect);
+            for rider in riders {
+                match *rider {
+                    Rider::Exists(path) => frame.step(op::CHECK).bytes(path).int(-1),
+                    Rider::Set {
+                        path,
+                        version,
+                        text,
+                    } => frame
+                        .step(op::SET_DATA)
+                        .bytes(path)
+                        .bytes(text)
+                        .int(version),
+                };
+            }
+            frame.step(op).bytes(path).raw(rest).step(op::NONE);
+        }
+    }
+
+    /// Takes a frame from the server. After an error the connection must be abandoned.
+    pub(super) fn reply(
+        &mut self,
+        mut reply: Reader<'_>,
+        local: &mut Vec<u8>,
+    ) -> io::Result<Evidence> {
+        let (xid, _, status) = (reply.int()?, reply.long()?, reply.int()?);
+        if xid == xid::EVENT {
+            return pass_event(reply, local).map(|()| Evidence::default());
+        }
+        let pending = self
+            .pending
+            .front_mut()
+            .filter(|pending| pending.xid == xid);
+        let pending = pending.ok_or_else(malformed)?;
+        let status = vet(status)?;
+        let mut evidence = Evidence {
+            sent: pending.sent,
+            ..Evidence::default()
+        };
+        match &mut pending.expect {
+            Expect::Plain(op) => answer(local, status, checked_body(*op, status, reply)?),
+            Expect::Multi { .. } if status != code::OK => answer(local, status, &[]),
+            Expect::Multi { op, riders } => {
+                let (status, body) = outcome(reply, *riders)?;
+                answer(local, status, checked_body(*op, status, Reader(body))?);
+            }
+            Expect::Create => {
+                evidence.committed = status == code::OK;
+                pending.expect = Expect::Listing(match status {
+                    code::OK => Ok(created(reply)?),
+                    status => Err(status),
+                });
+                pending.xid = xid % i32::MAX + 1;
+                return Ok(evidence);
+            }
+            Expect::Listing(Err(status)) => answer(local, *status, &[]),
+            Expect::Listing(Ok(text)) => {
+                if status == code::OK {
+                    reply.texts(|child| text.extend(["/", child]))?;
+                }
+                Frame::new(local).reply(ANY_XID, code::OK).bytes(text);
+            }
+            Expect::Auth | Expect::Heartbeat if status != code::OK => {
+                return Err(denied("the server refused the client's credentials"));
+            }
+            Expect::Heartbeat => match outcome(reply, 0)?.0 {
+                // The leader looks at the session before it looks at the node.
+                code::OK | code::NO_NODE | code::NO_AUTH => {
+                    (evidence.beat, evidence.committed) = (true, true);
+                }
+                status => {
+                    return Err(io::Error::other(format!(
+                        "a heartbeat failed with code {status}"
+                    )));
+                }
+            },
+            Expect::Ping => evidence.beat = true,
+            Expect::Auth => {}
+            Expect::Answer(_) => return Err(malformed()),
+        }
+        self.pending.pop_front();
+        self.give_answers(local);
+        Ok(evidence)
+    }
+
+    fn give_answers(&mut self, local: &mut Vec<u8>) {
+        while let Some(Expect::Answer(status)) = self.pending.front().map(|p| &p.expect) {
+            answer(local, *status, &[]);
+            self.pending.pop_front();
+        }
+    }
+
+    /// The connection is gone: fails whatever the crate still waits for.
+    pub(super) fn abandon(&mut self, local: &mut Vec<u8>) {
+        for pending in self.pending.drain(..) {
+            match pending.expect {
+                Expect::Auth | Expect::Ping | Expect::Heartbeat => {}
+                Expect::Answer(status) => answer(local, status, &[]),
+                Expect::Plain(op::CLOSE_SESSION) => answer(local, code::OK, &[]),
+                _ => answer(local, code::CONNECTION_LOSS, &[]),
+            }
+        }
+    }
+}
+
+fn answer(local: &mut Vec<u8>, status: i32, body: &[u8]) {
+    Frame::new(local).reply(ANY_XID, status).raw(body);
+}
+
+fn denied(cause: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, cause)
+}
+
+/// Passes the codes that concern one request. The others end the connection, and the next
+/// handshake tells whether the session lives.
+fn vet(status: i32) -> io::Result<i32> {
+    match status {
+        code::SESSION_EXPIRED | code::SESSION_MOVED | code::CONNECTION_LOSS => {
+            Err(io::Error::other("the server no longer serves this session"))
+        }
+        code::THROTTLED => Err(io::Error::other("the server is overloaded")),
+        code::SASL_REQUIRED => Err(denied(
+            "the server demands other credentials (SASL is not supported)",
+        )),
+        status => Ok(status),
+    }
+}
+
+fn checked_body(op: i32, status: i32, mut body: Reader<'_>) -> io::Result<&[u8]> {
+    let whole = body.0;
+    match op {
+        _ if status != code::OK => {}
+        op::CREATE => drop(body.text()?),
+        op::GET_CHILDREN => body.texts(drop)?,
+        op::EXISTS | op::SET_DATA => drop(body.take(STAT_BYTES)?),
+        op::GET_DATA => drop((body.bytes()?, body.take(STAT_BYTES)?)),
+        _ => {}
+    }
+    Ok(&whole[..whole.len() - body.0.len()])
+}
+
+/// The result of a multi, as the reply to its last operation.
+fn outcome(mut results: Reader<'_>, riders: usize) -> io::Result<(i32, &[u8])> {
+    let mut body: &[u8] = &[];
+    let mut failed = false;
+    for index in 0..=riders {
+        match results.step()? {
+            op::NONE => match vet(results.int()?)? {
+                code::OK => failed = true,
+                code::NO_NODE | code::BAD_VERSION if index < riders => {
+                    return Ok((code::NOT_REACHED, &[]));
+                }
+                status => return Ok((status, &[])),
+            },
+            op => body = results.take(checked_body(op, code::OK, results)?.len())?,
+        }
+    }
+    if failed {
+        Err(malformed())
+    } else {
+        Ok((code::OK, body))
+    }
+}
+
+/// "czxid/name" of a new node.
+fn created(mut reply: Reader<'_>) -> io::Result<String> {
+    let (_, name) = reply.text()?.rsplit_once('/').ok_or_else(malformed)?;
+    Ok(format!("{}/{name}", reply.long()?))
+}
+
+fn pass_event(mut event: Reader<'_>, local: &mut Vec<u8>) -> io::Result<()> {
+    const CONNECTED: i32 = 3;
+    let (kind, _, path) = (event.int()?, event.int()?, event.text()?);
+    // Created, deleted, data changed, children changed.
+    if (1..=4).contains(&kind) {
+        Frame::new(local)
+            .reply(xid::EVENT, code::OK)
+            .int(kind)
+            .int(CONNECTED)
+            .bytes(path);
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! One thread's interest in one node. The last to lose interest removes the server's watch.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::Core;
+use super::watch_table::Entry;
+use crate::bell::Bell;
+use crate::wire::{Line, Link, Reply, WatchKind};
+
+/// A request that outlives its caller keeps a clone, so the removal comes after it.
+#[derive(Clone)]
+pub(crate) struct Watch(Arc<Interest>);
+
+struct Interest {
+    core: Arc<Core>,
+    entry: Arc<Entry>,
+    bell: Option<Arc<Bell>>,
+}
+
+/// The moment of a read that set a watch.
+#[derive(Clone, Copy)]
+pub(crate) struct Seen {
+    link: Link,
+    version: u64,
+}
+
+impl Watch {
+    /// Sends nothing yet. `bell` will ring whenever the node must be looked at again.
+    pub(crate) fn new(
+        core: &Arc<Core>,
+        path: &str,
+        kind: WatchKind,
+        bell: Option<&Arc<Bell>>,
+    ) -> Watch {
+        Watch(Arc::new(Interest {
+            core: core.clone(),
+            entry: core.status.watches.join(path, kind, bell),
+            bell: bell.cloned(),
+        }))
+    }
+
+    /// Whether `path` is a contender of this client.
+    pub(crate) fn is_own(core: &Core, path: &str) -> bool {
+        core.status.watches.is_own(path)
+    }
+
+    pub(super) fn entry(&self) -> &Arc<Entry> {
+        &self.0.entry
+    }
+
+    /// Runs a read of the node's path that sets the server's watch.
+    pub(crate) fn read<T>(
+        &self,
+        line: &Line<'_>,
+        read: impl FnOnce(&str) -> Reply<T>,
+    ) -> Reply<(T, Seen)> {
+        let link = line.link;
+        let version = self.begin_arming(link.connection);
+        Ok((read(&self.path)?, Seen { link, version }))
+    }
+
+    /// Whether a read is out of date. While there is no link, a new one would be no use.
+    pub(crate) fn has_changed(&self, seen: Seen) -> bool {
+        let relinked = |link| link != seen.link;
+        self.version() != seen.version || self.0.core.status.link().is_some_and(relinked)
+    }
+
+    /// Makes sure that the deletion of a contender will be noticed, or has been.
+    pub(crate) fn arm(&self, line: &Line<'_>) -> Reply<()> {
+        if self.needs_arming(line.link.connection) {
+            match self.read(line, |path| line.get(path, true))? {
+                (Some(_), seen) => self.finish_arming(seen.link.connection, seen.version),
+                (None, _) => self.mark_gone(),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Watch {
+    type Target = Entry;
+
+    fn deref(&self) -> &Entry {
+        &self.0.entry
+    }
+}
+
+impl Drop for Interest {
+    fn drop(&mut self) {
+        let status = &self.core.status;
+        let connection = status.link().map(|link| link.connection);
+        if status
+            .watches
+            .leave(&self.entry, self.bell.as_ref(), connection)
+        {
+            let last = Interest {
+                core: self.core.clone(),
+                entry: self.entry.clone(),
+                bell: None,
+            };
+            self.core.pool.chore(move |line| {
+                // On a later connection the watch is gone already.
+                if Some(line.link.connection) == connection {
+                    let _ = line.unwatch(&last.entry.path, last.entry.kind);
+                    // A newcomer may have set the watch just before this removed it.
+                    last.entry.spend();
+                }
+                Ok(())
+            });
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The names of contenders. They are Curator's where Curator has one; see docs/format.md.
+
+use uuid::Uuid;
+
+/// What a node stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Lock,
+    Read,
+    Write,
+    Permit,
+    /// Waits on a condition variable with a stored value.
+    Sleeper,
+    /// Waits on a condition variable with a local value.
+    LocalSleeper,
+    /// Waits at a barrier for this many parties.
+    Party(usize),
+}
+
+const PREFIX: &str = "_c_";
+const MARKERS: [(Role, &str); 6] = [
+    (Role::Lock, "-lock-"),
+    (Role::Read, "-__READ__"),
+    (Role::Write, "-__WRIT__"),
+    (Role::Permit, "-lease-"),
+    (Role::Sleeper, "-wait-"),
+    (Role::LocalSleeper, "-local-"),
+];
+const KAZOO_MARKERS: [(Role, &str); 2] = [(Role::Lock, "__lock__"), (Role::Read, "__rlock__")];
+const PARTY: &str = "-party";
+
+impl Role {
+    /// A name that lacks only its sequence. The UUID finds the node if the create's reply is lost.
+    pub(super) fn fresh_prefix(self) -> String {
+        let uuid = Uuid::new_v4();
+        match self {
+            Role::Party(parties) => format!("{PREFIX}{uuid}{PARTY}{parties}-"),
+            _ => {
+                let marker = MARKERS.iter().find(|(role, _)| *role == self);
+                format!("{PREFIX}{uuid}{}", marker.map_or("", |(_, marker)| marker))
+            }
+        }
+    }
+
+    fn of_prefix(prefix: &str) -> Option<Role> {
+        let find = |markers: &[(Role, &str)]| {
+            markers
+                .iter()
+                .find(|(_, marker)| prefix.ends_with(marker))
+                .map(|&(role, _)| role)
+        };
+        if !prefix.starts_with(PREFIX) {
+            return find(&KAZOO_MARKERS);
+        }
+        find(&MARKERS).or_else(|| {
+            let (_, parties) = prefix.strip_suffix('-')?.rsplit_once(PARTY)?;
+            parties.parse().ok().map(Role::Party)
+        })
+    }
+
+    pub(super) fn is_lock(self) -> bool {
+        matches!(self, Role::Lock | Role::Read | Role::Write)
+    }
+
+    /// Whether a contender in this role must wait for an earlier one in the other.
+    pub(super) fn conflicts_with(self, other: Role) -> bool {
+        other.is_lock() && (self, other) != (Role::Read, Role::Read)
+    }
+}
+
+/// The role and sequence of a contender, or `None` for any other child.
+pub(super) fn parse(name: &str) -> Option<(Role, i32)> {
+    let head = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    // Past its overflow, the sequence can be negative.
+    [Some(head), head.strip_suffix('-')]
+        .into_iter()
+        .flatten()
+        .find_map(|prefix| {
+            let sequence = &name[prefix.len()..];
+            Some((
+                Role::of_prefix(prefix)?,
+                sequence.parse().ok().filter(|_| sequence.len() >= 10)?,
+            ))
+        })
+}
+
+/// Whether the directory's counter had run out, so that this number says nothing about order.
+pub(super) fn is_exhausted(sequence: i32) -> bool {
+    !(0..i32::MAX).contains(&sequence)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_name_that_the_server_can_give_reads_back() {
+        for role in MARKERS
+            .map(|(role, _)| role)
+            .into_iter()
+            .chain([Role::Party(12)])
+        {
+            for sequence in [0, 7, i32::MAX, i32::MIN, -1] {
+                let name = format!("{}{sequence:010}", role.fresh_prefix());
+                assert_eq!(parse(&name), Some((role, sequence)), "{name}");
+            }
+        }
+    }
+
+    #[test]
+    fn kazoo_names_are_contenders_and_other_children_are_not() {
+        assert_eq!(parse("9f__lock__0000000003"), Some((Role::Lock, 3)));
+        assert_eq!(parse("9f__rlock__0000000004"), Some((Role::Read, 4)));
+        for other in [
+            "",
+            "0",
+            "_value",
+            "locks",
+            "é",
+            "_c_x-lock-",
+            "_c_x-lock-12",
+            "job-lock-0000000001",
+        ] {
+            assert_eq!(parse(other), None, "{other}");
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! One contender's node, from before its create is sent until its delete is confirmed.
+//!
+//! Whatever happens to the call that wanted it, dropping the last [`Node`] removes it. A request
+//! that outlives its caller holds a clone, so the removal cannot overtake the create.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
+
+use super::name::{self, Role};
+use super::order::{self, Entry};
+use crate::error::Result;
+use crate::path::{LockPath, POISON};
+use crate::session::{Attempt, Core, Watch};
+use crate::wire::{Fault, Lifetime, Line, Reply, Rider, WatchKind};
+
+/// A node that exists, or did.
+#[derive(Clone)]
+pub(super) struct Node {
+    claim: Claim,
+    pub name: Arc<str>,
+    pub path: Arc<str>,
+    pub session: u64,
+    pub czxid: i64,
+    /// The keeper arms this once the node has lived a while.
+    pub watch: Watch,
+}
+
+/// The duty to remove a node that may come to exist.
+#[derive(Clone)]
+pub(super) struct Claim(Arc<Duty>);
+
+struct Duty(Mutex<Option<Removal>>);
+
+/// Runs in the node's directory after the node has gone.
+type Epilogue = fn(&Line<'_>, &LockPath) -> Reply<()>;
+
+struct Removal {
+    core: Arc<Core>,
+    directory: LockPath,
+    prefix: String,
+    /// The session on which a create was sent and not refused.
+    session: Option<u64>,
+    /// Known once a reply has come.
+    found: Option<(Arc<str>, Watch)>,
+    /// Delete the directory's poison mark first.
+    unmarks: bool,
+    epilogue: Option<Epilogue>,
+    departures: Vec<Sender<()>>,
+}
+
+/// Lets a caller wait for a removal that runs in the background.
+#[derive(Default)]
+pub struct Departure(Vec<Receiver<()>>);
+
+impl Departure {
+    pub(crate) fn and(mut self, other: Departure) -> Departure {
+        self.0.extend(other.0);
+        self
+    }
+
+    pub(crate) fn wait_until(&self, deadline: Instant) {
+        for departed in &self.0 {
+            let _ = departed.recv_deadline(deadline);
+        }
+    }
+}
+
+impl Node {
+    /// Joins the queue in `directory`. Also returns the queue as it was just after.
+    pub(super) fn create(
+        attempt: &Attempt<'_>,
+        directory: &LockPath,
+        role: Role,
+    ) -> Result<(Node, Vec<Entry>)> {
+        let claim = Claim::new(attempt.core, directory, role.fresh_prefix());
+        claim.update(|removal| removal.departures.push(attempt.departure()));
+        let (core, directory) = (attempt.core.clone(), directory.clone());
+        attempt.request(move |line| {
+            let (node, listing) = claim.enlist(line, &core, &directory)?;
+            warn_of_overflow(&directory, &node.name);
+            let queue = match listing.is_empty() {
+                true => order::list(line, directory.full())?,
+                false => order::in_order(line, directory.full(), listing)?,
+            };
+            Ok((node, queue))
+        })
+    }
+
+    /// The queue now; empty if the node's session has ended.
+    pub(super) fn look(&self, attempt: &Attempt<'_>, directory: &LockPath) -> Result<Vec<Entry>> {
+        let (session, directory) = (self.session, directory.full().clone());
+        attempt.request(move |line| match line.link.session == session {
+            true => order::list(line, &directory),
+            false => Ok(Vec::new()),
+        })
+    }
+
+    pub(super) fn find_in<'a>(&self, queue: &'a [Entry]) -> Option<&'a Entry> {
+        queue.iter().rev().find(|entry| *entry.name == *self.name)
+    }
+
+    /// Makes a write fail unless this node still exists.
+    pub(super) fn fence(&self) -> [Rider<'_>; 1] {
+        [Rider::Exists(&self.path)]
+    }
+
+    pub(super) fn set_unmarks(&self, unmarks: bool) {
+        self.claim.update(|removal| removal.unmarks = unmarks);
+    }
+
+    pub(super) fn set_epilogue(&self, epilogue: Epilogue) {
+        self.claim
+            .update(|removal| removal.epilogue = Some(epilogue));
+    }
+
+    /// Starts the removal and does not wait for it.
+    pub(super) fn abandon(self) -> Departure {
+        let (sender, receiver) = crossbeam_channel::bounded(0);
+        self.claim.update(|removal| removal.departures.push(sender));
+        Departure(vec![receiver])
+    }
+
+    /// Removes the node on this thread, and returns whether it was still there. If the link
+    /// fails, the background takes over, and this waits for it until `deadline`.
+    pub(super) fn remove(self, line: &Line<'_>, deadline: Instant) -> Reply<bool> {
+        let Some(mut removal) = self.claim.0.0.lock().take() else {
+            return Ok(true);
+        };
+        match removal.run(line) {
+            Err(Fault::Interrupted) => {
+                *self.claim.0.0.lock() = Some(removal);
+                self.abandon().wait_until(deadline);
+                Ok(true)
+            }
+            reply => reply,
+        }
+    }
+}
+
+impl Claim {
+    pub(super) fn new(core: &Arc<Core>, directory: &LockPath, prefix: String) -> Claim {
+        core.status.nodes.fetch_add(1, SeqCst);
+        core.directories.enter(directory.full());
+        core.keeper.rouse();
+        Claim(Arc::new(Duty(Mutex::new(Some(Removal {
+            core: core.clone(),
+            directory: directory.clone(),
+            prefix,
+            session: None,
+            found: None,
+            unmarks: false,
+            epilogue: None,
+            departures: Vec::new(),
+        })))))
+    }
+
+    fn update<T: Default>(&self, change: impl FnOnce(&mut Removal) -> T) -> T {
+        self.0.0.lock().as_mut().map(change).unwrap_or_default()
+    }
+
+    /// Safe to repeat: after a lost reply it looks for its node before it creates another.
+    fn enlist(
+        &self,
+        line: &Line<'_>,
+        core: &Arc<Core>,
+        directory: &LockPath,
+    ) -> Reply<(Node, Vec<String>)> {
+        let session = Some(line.link.session);
+        let (prefix, earlier) = self.update(|removal| (removal.prefix.clone(), removal.session));
+        if earlier == session {
+            let listing = line.children(directory.full(), false)?;
+            if let Some(name) = listing.iter().find(|name| name.starts_with(&prefix))
+                && let Some(record) = line.get(&directory.child(name), false)?
+            {
+                return Ok((
+                    self.found(core, directory, name, line, record.czxid),
+                    listing,
+                ));
+            }
+        }
+        // Others may delete the empty directory between our two creates, but not for ever.
+        for _ in 0..100 {
+            self.update(|removal| (removal.session, removal.found) = (session, None));
+            let fault = match line.enlist(&directory.child(&prefix), core.identity.as_bytes()) {
+                Ok(new) => {
+                    return Ok((
+                        self.found(core, directory, &new.name, line, new.czxid),
+                        new.listing,
+                    ));
+                }
+                Err(Fault::Interrupted) => return Err(Fault::Interrupted),
+                Err(fault) => fault,
+            };
+            self.update(|removal| removal.session = None);
+            match fault {
+                Fault::NoNode => core.directories.make(line, directory.full())?,
+                fault => return Err(fault),
+            }
+        }
+        Err(Fault::NoNode)
+    }
+
+    /// Creates the node under exactly the claimed name, provided that `beside` exists. Safe to repeat.
+    pub(super) fn create_beside(
+        &self,
+        line: &Line<'_>,
+        core: &Arc<Core>,
+        directory: &LockPath,
+        beside: &Node,
+    ) -> Reply<Node> {
+        let name = self.update(|removal| {
+            removal.session = Some(line.link.session);
+            removal.prefix.clone()
+        });
+        let identity = core.identity.as_bytes();
+        match line.create(
+            &directory.child(&name),
+            identity,
+            Lifetime::Ephemeral,
+            &beside.fence(),
+        ) {
+            Ok(()) | Err(Fault::NodeExists) => {
+                Ok(self.found(core, directory, &name, line, beside.czxid))
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    fn found(
+        &self,
+        core: &Arc<Core>,
+        directory: &LockPath,
+        name: &str,
+        line: &Line<'_>,
+        czxid: i64,
+    ) -> Node {
+        let path: Arc<str> = directory.child(name).into();
+        let watch = Watch::new(core, &path, WatchKind::Node, None);
+        watch.update_own(|_| {});
+        self.update(|removal| removal.found = Some((path.clone(), watch.clone())));
+        Node {
+            claim: self.clone(),
+            name: name.into(),
+            path,
+            session: line.link.session,
+            czxid,
+            watch,
+        }
+    }
+}
+
+impl Drop for Duty {
+    fn drop(&mut self) {
+        if let Some(mut removal) = self
+            .0
+            .get_mut()
+            .take()
+            .filter(|removal| removal.session.is_some())
+        {
+            if let Some((_, watch)) = &removal.found {
+                watch.update_own(|own| own.leaving = true);
+            }
+            let core = removal.core.clone();
+            core.pool.chore(move |line| removal.run(line).map(drop));
+        }
+    }
+}
+
+impl Removal {
+    /// Safe to repeat. Returns whether this run deleted the node.
+    fn run(&mut self, line: &Line<'_>) -> Reply<bool> {
+        let deleted = match &self.found {
+            _ if self.session != Some(line.link.session) => false,
+            Some((path, watch)) => {
+                watch.update_own(|own| own.leaving = true);
+                if self.unmarks {
+                    // Fenced: once our node has gone, the mark may be the next holder's.
+                    let reply =
+                        line.delete(&self.directory.child(POISON), None, &[Rider::Exists(path)]);
+                    if reply == Err(Fault::Interrupted) {
+                        return reply;
+                    }
+                }
+                let deleted = line.delete(path, None, &[])?;
+                watch.note_deleted();
+                deleted
+            }
+            None => {
+                let listing = line.children(self.directory.full(), false)?;
+                match listing.iter().find(|name| name.starts_with(&self.prefix)) {
+                    Some(name) => line.delete(&self.directory.child(name), None, &[])?,
+                    None => false,
+                }
+            }
+        };
+        if let Some(epilogue) = self.epilogue {
+            epilogue(line, &self.directory)?;
+        }
+        Ok(deleted)
+    }
+}
+
+impl Drop for Removal {
+    fn drop(&mut self) {
+        self.core.directories.exit(self.directory.full());
+        self.core.status.nodes.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Warns once for each path. Only a lock that has been taken a billion times gets here.
+fn warn_of_overflow(directory: &LockPath, name: &str) {
+    static WARNED: Mutex<BTreeSet<Arc<str>>> = Mutex::new(BTreeSet::new());
+    if let Some((_, sequence)) = name::parse(name)
+        && !(0..1 << 30).contains(&sequence)
+        && WARNED.lock().insert(directory.full().clone())
+    {
+        log::warn!(
+            "{directory}: the sequence has reached {sequence} and will overflow at 2^31. zklock stays \
+             correct, but Curator and kazoo do not; recreate the directory while it is unused"
+        );
+    }
+}

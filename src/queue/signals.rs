@@ -1,0 +1,213 @@
+//! The condition variable: a node for each sleeper, and a signal node for each `notify_one`.
+//!
+//! A notifier cannot tell a sleeper from one that has just crashed, so a signal is a persistent
+//! node that outlives the sleeper it was meant for. Each sleeper watches the one before it, and
+//! takes over a signal that was left behind.
+
+use super::name::Role;
+use super::node::Node;
+use super::order::{self, Entry};
+use crate::error::Result;
+use crate::path::{LockPath, SIGNAL};
+use crate::session::{Attempt, Watch};
+use crate::wire::{Fault, Lifetime, Line, Reply, Rider, WatchKind};
+
+/// A thread's registration. Dropping it withdraws in the background.
+pub(crate) struct Sleeper {
+    node: Node,
+    role: Role,
+}
+
+/// A condition variable's directory at one moment.
+struct Room {
+    /// Sleepers of both roles, earliest first.
+    sleepers: Vec<Entry>,
+    /// The names of the sleepers, present or not, that have a signal.
+    signalled: Vec<String>,
+}
+
+impl Room {
+    fn survey(line: &Line<'_>, directory: &LockPath) -> Reply<Room> {
+        let (signals, others): (Vec<_>, _) = line
+            .children(directory.full(), false)?
+            .into_iter()
+            .partition(|name| name.starts_with(SIGNAL));
+        let mut sleepers = order::in_order(line, directory.full(), others)?;
+        sleepers.retain(|entry| matches!(entry.role, Role::Sleeper | Role::LocalSleeper));
+        let signalled = signals
+            .iter()
+            .filter_map(|name| name.strip_prefix(SIGNAL)?.strip_suffix('_'));
+        Ok(Room {
+            sleepers,
+            signalled: signalled.map(String::from).collect(),
+        })
+    }
+
+    fn with_role(&self, role: Role) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.sleepers.iter().filter(move |entry| entry.role == role)
+    }
+
+    fn orphans(&self) -> impl Iterator<Item = &String> {
+        self.signalled
+            .iter()
+            .filter(|name| self.sleepers.iter().all(|entry| entry.name != **name))
+    }
+}
+
+/// The closing '_' keeps a signal's name from ending as a contender's does.
+fn signal_path(directory: &LockPath, sleeper: &str) -> String {
+    directory.child(&format!("{SIGNAL}{sleeper}_"))
+}
+
+impl Sleeper {
+    pub(crate) fn register(attempt: &Attempt<'_>, local: bool) -> Result<Sleeper> {
+        let role = if local {
+            Role::LocalSleeper
+        } else {
+            Role::Sleeper
+        };
+        let (node, _) = Node::create(attempt, attempt.path, role)?;
+        if !local {
+            node.set_epilogue(discard_orphans);
+        }
+        Ok(Sleeper { node, role })
+    }
+
+    /// Returns on a notification, and whenever one could have been missed.
+    pub(crate) fn sleep(self, attempt: &Attempt<'_>) -> Result<()> {
+        let own = attempt.watch(&self.node.path, WatchKind::Node);
+        let signal = attempt.watch(&signal_path(attempt.path, &self.node.name), WatchKind::Node);
+        let mut watches: Vec<Watch> = Vec::new();
+        loop {
+            let (node, directory, reader) =
+                (self.node.clone(), attempt.path.clone(), signal.clone());
+            let is_local = self.role == Role::LocalSleeper;
+            let look = attempt.request(move |line| {
+                let (signalled, seen) =
+                    reader.read(line, |path| Ok(!is_local && line.watch_for(path)?))?;
+                if signalled {
+                    // An interruption here must not put us back to sleep, so it is not passed on.
+                    // The signal then stays, and at worst wakes the next sleeper too.
+                    let _ = line.delete(&signal_path(&directory, &node.name), None, &[]);
+                    return Ok(None);
+                }
+                match line.link.session == node.session {
+                    true if is_local => Ok(Some((None, seen))),
+                    true => {
+                        Ok(find_predecessor(line, &directory, &node)?.map(|before| (before, seen)))
+                    }
+                    false => Ok(None),
+                }
+            })?;
+            let Some((before, seen)) = look else {
+                return Ok(());
+            };
+            let before =
+                before.map(|name| attempt.watch(&attempt.path.child(&name), WatchKind::Node));
+            drop(std::mem::replace(
+                &mut watches,
+                before.into_iter().chain([own.clone()]).collect(),
+            ));
+            let armed = watches.clone();
+            let connection = attempt.request(move |line| {
+                armed
+                    .iter()
+                    .try_for_each(|watch| watch.arm(line))
+                    .map(|()| line.link.connection)
+            })?;
+            let stirred = |watch: &Watch| watch.is_gone() || watch.needs_arming(connection);
+            attempt.await_rival(|| {
+                (signal.has_changed(seen) || watches.iter().any(stirred)).then_some(())
+            })?;
+            if own.is_gone() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// `None` if the sleeper should wake: its node has gone, or it has taken over a signal.
+fn find_predecessor(
+    line: &Line<'_>,
+    directory: &LockPath,
+    node: &Node,
+) -> Reply<Option<Option<String>>> {
+    let room = Room::survey(line, directory)?;
+    let Some(me) = node.find_in(&room.sleepers) else {
+        return Ok(None);
+    };
+    for orphan in room.orphans() {
+        // If the reply is lost, the signal may be ours.
+        if line
+            .delete(&signal_path(directory, orphan), None, &[])
+            .unwrap_or(true)
+        {
+            return Ok(None);
+        }
+    }
+    let before = room
+        .with_role(Role::Sleeper)
+        .rfind(|entry| entry.rank < me.rank);
+    Ok(Some(before.map(|entry| entry.name.clone())))
+}
+
+/// Deletes the signals that nobody is left to take over.
+fn discard_orphans(line: &Line<'_>, directory: &LockPath) -> Reply<()> {
+    let room = Room::survey(line, directory)?;
+    if room.with_role(Role::Sleeper).next().is_none() {
+        for orphan in room.orphans() {
+            line.delete(&signal_path(directory, orphan), None, &[])?;
+        }
+    }
+    Ok(())
+}
+
+/// Wakes the first sleeper with a stored value that has no signal yet, and all the local ones.
+/// A repeat after a lost reply wakes one too many, which a condition variable may.
+pub(crate) fn notify_one(attempt: &Attempt<'_>) -> Result<()> {
+    notify(attempt, |line, directory, room| {
+        for sleeper in room.with_role(Role::LocalSleeper) {
+            line.delete(&directory.child(&sleeper.name), None, &[])?;
+        }
+        for sleeper in room
+            .with_role(Role::Sleeper)
+            .filter(|entry| !room.signalled.contains(&entry.name))
+        {
+            let fence = [Rider::Exists(&directory.child(&sleeper.name))];
+            match line.create(
+                &signal_path(directory, &sleeper.name),
+                &[],
+                Lifetime::Persistent,
+                &fence,
+            ) {
+                Err(Fault::RiderFailed | Fault::NodeExists) => {}
+                reply => return reply,
+            }
+        }
+        Ok(())
+    })
+}
+
+pub(crate) fn notify_all(attempt: &Attempt<'_>) -> Result<()> {
+    notify(attempt, |line, directory, room| {
+        // Last first, so that no sleeper is sent to look for a new predecessor.
+        for sleeper in room.sleepers.iter().rev() {
+            line.delete(&directory.child(&sleeper.name), None, &[])?;
+        }
+        Ok(())
+    })
+}
+
+fn notify(attempt: &Attempt<'_>, wake: fn(&Line<'_>, &LockPath, &Room) -> Reply<()>) -> Result<()> {
+    let directory = attempt.path.clone();
+    attempt.request(move |line| {
+        // A lagging server might not show a sleeper that registered before this call.
+        line.catch_up()?;
+        let room = Room::survey(line, &directory)?;
+        wake(line, &directory, &room)?;
+        match room.signalled.is_empty() {
+            true => Ok(()),
+            false => discard_orphans(line, &directory),
+        }
+    })
+}

@@ -1,0 +1,117 @@
+//! Join the queue, and wait for one's turn.
+
+use super::grant::Grant;
+use super::name::Role;
+use super::node::Node;
+use super::order::Entry;
+use super::rule::{self, Plan, Verdict};
+use crate::error::Result;
+use crate::path::LockPath;
+use crate::session::{Attempt, Watch};
+use crate::wire::WatchKind;
+
+/// Takes the lock at the attempt's path.
+pub(crate) fn acquire(attempt: &Attempt<'_>, role: Role) -> Result<Grant> {
+    loop {
+        let node = reach_front(attempt, attempt.path, role)?;
+        if let Some(grant) = Grant::begin(attempt, vec![node])? {
+            return Ok(grant);
+        }
+    }
+}
+
+/// Returns a node with nobody in its way. One that expires or is deleted is replaced.
+pub(super) fn reach_front(attempt: &Attempt<'_>, directory: &LockPath, role: Role) -> Result<Node> {
+    loop {
+        let (node, queue) = Node::create(attempt, directory, role)?;
+        if await_turn(attempt, directory, &node, queue)? {
+            node.watch.update_own(|own| own.led = role == Role::Lock);
+            return Ok(node);
+        }
+        log::warn!(
+            "{directory}: the waiting node {} expired or was deleted; queueing again",
+            node.name
+        );
+    }
+}
+
+/// Returns false if the node has gone.
+fn await_turn(
+    attempt: &Attempt<'_>,
+    directory: &LockPath,
+    node: &Node,
+    mut queue: Vec<Entry>,
+) -> Result<bool> {
+    // Kept until the next plan has its own, so that a watch they share stays on the server.
+    let mut watches: Vec<Watch> = Vec::new();
+    loop {
+        let Some(me) = node.find_in(&queue) else {
+            return Ok(false);
+        };
+        let is_ours = |name: &str| Watch::is_own(attempt.core, &directory.child(name));
+        let Some(plan) = rule::plan(&queue, me, is_ours) else {
+            return Ok(true);
+        };
+        // A thousand waiters must not each keep a thousand names.
+        drop(queue);
+        log::debug!("{directory}: {} waits for {}", node.name, plan.watch[0]);
+        let paths = plan
+            .watch
+            .iter()
+            .map(|name| directory.child(name))
+            .chain([node.path.to_string()]);
+        let next = paths
+            .map(|path| attempt.watch(&path, WatchKind::Node))
+            .collect();
+        drop(std::mem::replace(&mut watches, next));
+        if sleep(attempt, node, &plan, &watches)? == Verdict::Enter {
+            return Ok(true);
+        }
+        queue = node.look(attempt, directory)?;
+    }
+}
+
+/// `watches` are those of the plan, and then one on the waiter's own node.
+fn sleep(attempt: &Attempt<'_>, node: &Node, plan: &Plan, watches: &[Watch]) -> Result<Verdict> {
+    let nearest = &watches[0];
+    // A node that this client is removing is no rival, so even a single try waits for it.
+    let has_rival = !nearest.own().is_some_and(|own| own.leaving);
+    if has_rival {
+        attempt.contend()?;
+    }
+    // To enter without another look, a waiter must be sure to hear of its own node's deletion.
+    let needed = &watches[..plan.watch.len() + usize::from(plan.direct)];
+    let decide = || {
+        let verdict = plan.verdict(
+            |index| watches[index].is_gone(),
+            nearest.own().is_some_and(|own| own.led),
+        );
+        match attempt.core.status.link() {
+            Some(link) if link.session != node.session || node.watch.is_gone() => {
+                Some(Some(Verdict::LookAgain))
+            }
+            Some(_) if verdict == Some(Verdict::LookAgain) => Some(verdict),
+            // Watches die with their connection.
+            Some(link)
+                if needed
+                    .iter()
+                    .any(|watch| watch.needs_arming(link.connection)) =>
+            {
+                Some(None)
+            }
+            Some(_) if !node.watch.is_gone() => verdict.map(Some),
+            _ => None,
+        }
+    };
+    loop {
+        let decision = match has_rival {
+            true => attempt.await_rival(decide)?,
+            false => attempt.await_server(decide)?,
+        };
+        if let Some(verdict) = decision {
+            return Ok(verdict);
+        }
+        let needed = needed.to_vec();
+        attempt.request(move |line| needed.iter().rev().try_for_each(|watch| watch.arm(line)))?;
+    }
+}

@@ -1,7 +1,89 @@
-//! `std::sync` across processes and machines, on ZooKeeper.
+//! `std::sync` across processes and machines, on ZooKeeper. Blocking, with RAII guards.
+//!
+//! ```
+//! use std::time::Duration;
+//! use zklock::{Client, ZkMutex};
+//! # let server = zklock::testing::Server::start()?;
+//! # let servers = server.address();
+//!
+//! let client = Client::connect(servers)?; // "zk1:2181,zk2:2181,zk3:2181"
+//!
+//! // One thread in the whole fleet is in this section at a time. The Vec is this process's own.
+//! let log = ZkMutex::new(&client, "/locks/log", Vec::new())?;
+//! log.lock()?.push("paid");
+//!
+//! // This value lives in ZooKeeper, and every process sees it.
+//! let tickets = ZkMutex::stored(&client, "/tickets", 10u32)?;
+//! let mut left = tickets.try_lock_for(Duration::from_secs(3))?;
+//! *left -= 1;
+//! left.unlock()?; // Ok means that the new value is durable.
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # What is here
+//!
+//! | For | Use |
+//! |---|---|
+//! | A connection, shared by all locks and threads | [`Client`] |
+//! | One holder at a time | [`ZkMutex`], [`ZkReentrantMutex`] |
+//! | Many readers or one writer | [`ZkRwLock`] |
+//! | A fixed number of holders | [`ZkSemaphore`] |
+//! | Several locks at once | [`ZkMultiLock`] |
+//! | Waiting for a change, or for each other | [`ZkCondvar`], [`ZkBarrier`] |
+//! | Doing something once | `ZkOnceLock` |
+//! | Deadlines and cancellation | [`Wait`], [`Cancel`] |
+//!
+//! # What differs from `std`
+//!
+//! - **`new` does not share its value.** It keeps other processes out, and each has its own `T`.
+//!   `stored` keeps the value in ZooKeeper.
+//! - **A lock can be lost** while its guard lives, to a network failure or a long pause. The
+//!   guard's [`Lease`] ends before anyone else gets the lock. Check it during long work, and pass
+//!   its [token](Lease::token) to resources that can refuse a stale holder.
+//! - **Releasing can fail.** A drop can only log that, so end a section that matters with
+//!   [`unlock()`](ZkMutexGuard::unlock).
+//! - **Errors carry no guard.** To get at a poisoned value, use [`Wait::accept_poison`].
+//!
+//! The crate logs through [`log`]: what each lock does at debug, and what went wrong at warn.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `serde` (default) | `stored` and `ZkOnceLock` |
+//! | `tls` | `Tls`: TLS and mutual TLS, with rustls |
+//! | `testing` | `zklock::testing`: real servers and a fault proxy for your tests |
 
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
+mod acl;
+mod bell;
+mod clock;
+mod error;
+mod path;
+mod queue;
+mod retry;
+mod session;
+mod sync;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod wait;
+mod wire;
+
+pub use acl::{Acl, AclEntry, Permissions};
+pub use error::{Error, ErrorKind, Result};
+pub use path::escape;
+pub use queue::{Contender, Mode};
+pub use retry::Retry;
+pub use session::{Client, ClientBuilder, End, Lease, State};
+#[cfg(feature = "serde")]
+pub use sync::ZkOnceLock;
+pub use sync::{
+    BarrierWaitResult, Local, Stored, WaitTimeoutResult, ZkBarrier, ZkCondvar, ZkMultiLock,
+    ZkMutex, ZkMutexGuard, ZkPermit, ZkReader, ZkReentrantMutex, ZkReentrantMutexGuard, ZkRwLock,
+    ZkRwLockReadGuard, ZkRwLockWriteGuard, ZkSemaphore,
+};
+pub use wait::{Cancel, Wait};
+#[cfg(feature = "tls")]
+pub use wire::Tls;

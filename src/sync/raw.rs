@@ -1,0 +1,291 @@
+//! A lock without its value: everything that the mutexes and the read-write lock do to get in.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use super::batch::Batch;
+use super::gate::Gate;
+use super::held_here::{self, Key};
+use super::hold::{Entry, Hold, Section, Tenancy};
+use crate::error::{Error, ErrorKind, Result};
+use crate::path::{LockPath, POISON};
+use crate::queue::{self, Grant, Ledger, Role};
+use crate::session::{Attempt, Client};
+use crate::wait::{Limit, Wait};
+
+/// How a lock is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Mutex,
+    Reentrant,
+    Read,
+    Write,
+}
+
+impl Access {
+    pub(super) fn is_exclusive(self) -> bool {
+        self != Access::Read
+    }
+
+    fn role(self) -> Role {
+        match self {
+            Access::Mutex | Access::Reentrant => Role::Lock,
+            Access::Read => Role::Read,
+            Access::Write => Role::Write,
+        }
+    }
+}
+
+pub(super) struct RawLock {
+    pub path: LockPath,
+    pub is_stored: bool,
+    pub is_robust: bool,
+    pub poisoned: AtomicBool,
+    gate: Arc<Gate>,
+    batch: Option<Arc<Batch>>,
+    client: Client,
+}
+
+impl RawLock {
+    pub(super) fn new(client: &Client, path: &str, is_stored: bool) -> Result<Arc<RawLock>> {
+        Ok(Arc::new(RawLock {
+            path: client.lock_path(path)?,
+            is_stored,
+            is_robust: false,
+            poisoned: AtomicBool::new(false),
+            gate: Arc::default(),
+            batch: None,
+            client: client.clone(),
+        }))
+    }
+
+    pub(super) fn robust(&self) -> Arc<RawLock> {
+        self.rebuilt(true, self.batch.clone())
+    }
+
+    pub(super) fn batched(&self, slice: Duration) -> Arc<RawLock> {
+        self.rebuilt(self.is_robust, Some(Batch::new(slice).into()))
+    }
+
+    fn rebuilt(&self, is_robust: bool, batch: Option<Arc<Batch>>) -> Arc<RawLock> {
+        Arc::new(RawLock {
+            path: self.path.clone(),
+            is_stored: self.is_stored,
+            is_robust,
+            poisoned: AtomicBool::new(self.is_poisoned()),
+            gate: self.gate.clone(),
+            batch,
+            client: self.client.clone(),
+        })
+    }
+
+    pub(super) fn key(&self) -> Key {
+        (self.client.core().id, self.path.full().clone())
+    }
+
+    pub(super) fn attempt<T>(
+        &self,
+        wait: &Wait,
+        body: impl FnOnce(&Attempt<'_>) -> Result<T>,
+    ) -> Result<T> {
+        Attempt::run(self.client.core(), &self.path, wait, body)
+    }
+
+    /// Takes the lock, and calls `open` to get at its value. If that fails, so does this.
+    pub(super) fn acquire<V>(
+        self: &Arc<Self>,
+        access: Access,
+        wait: &Wait,
+        open: impl FnOnce(&Hold) -> Result<V>,
+    ) -> Result<(V, Hold)> {
+        let outer = self.section_to_reenter(access, wait)?;
+        self.attempt(wait, |attempt| {
+            let section = match (outer, &self.batch) {
+                (Some(outer), _) if outer.belongs_to(self) => outer,
+                (None, Some(batch)) => {
+                    let (turn, tenancy) = batch.enter(attempt, || {
+                        loop {
+                            let grant = queue::acquire(attempt, access.role())?;
+                            if let Some(tenancy) = self.move_in(attempt, access, grant.into())? {
+                                return Ok(tenancy);
+                            }
+                        }
+                    })?;
+                    Section::new(self, access, Entry::Turn(turn), tenancy)
+                }
+                (outer, _) => self.enter(attempt, access, outer)?,
+            };
+            if !wait.accepts_poison {
+                self.check_poison()?;
+            }
+            let hold = Hold::new(section);
+            Ok((open(&hold)?, hold))
+        })
+    }
+
+    /// The section of this thread that a new guard can join. Fails if one is in the way for good.
+    fn section_to_reenter(
+        self: &Arc<Self>,
+        access: Access,
+        wait: &Wait,
+    ) -> Result<Option<Arc<Section>>> {
+        let sections = held_here::sections(&self.key());
+        let can_join = |section: &&Arc<Section>| match access {
+            _ if section.access != access => false,
+            // Through another object, a second copy of a stored value or a mark would conflict.
+            Access::Reentrant => section.belongs_to(self) || !(self.is_stored || self.is_robust),
+            access => access == Access::Read,
+        };
+        match sections
+            .iter()
+            .filter(can_join)
+            .max_by_key(|section| section.belongs_to(self))
+        {
+            Some(section) if section.tenancy.grant.is_held() => Ok(Some(section.clone())),
+            Some(section) => Err(section.tenancy.grant.tenure.lost()),
+            None if sections.is_empty() || wait.limit() != Limit::None => Ok(None),
+            None => Err(self.path.error(
+                ErrorKind::Deadlock,
+                "deadlock: this thread already has a guard for this lock; drop it first",
+            )),
+        }
+    }
+
+    /// Gets a grant, of its own or `outer`'s, and passes the gate.
+    fn enter(
+        self: &Arc<Self>,
+        attempt: &Attempt<'_>,
+        access: Access,
+        outer: Option<Arc<Section>>,
+    ) -> Result<Arc<Section>> {
+        loop {
+            let grant = match outer.as_ref().map(|outer| &outer.tenancy.grant) {
+                Some(grant) if grant.is_held() => grant.clone(),
+                Some(grant) => return Err(grant.tenure.lost()),
+                None => queue::acquire(attempt, access.role())?.into(),
+            };
+            match self.gate.try_enter(access.is_exclusive()) {
+                Ok(pass) => {
+                    if let Some(tenancy) = self.move_in(attempt, access, grant)? {
+                        return Ok(Section::new(self, access, Entry::Pass(pass), tenancy));
+                    }
+                }
+                Err(shut) => {
+                    log::warn!(
+                        "{}: a guard that lost the lock is still alive; waiting for its drop",
+                        self.path
+                    );
+                    // The other processes must not wait for that guard too.
+                    drop(grant);
+                    self.gate.await_exit(attempt, shut)?;
+                }
+            }
+        }
+    }
+
+    /// Reads what the lock keeps in ZooKeeper. `None` if the grant was lost meanwhile.
+    fn move_in(
+        &self,
+        attempt: &Attempt<'_>,
+        access: Access,
+        grant: Arc<Grant>,
+    ) -> Result<Option<Arc<Tenancy>>> {
+        let granted = Instant::now();
+        let ledger = self
+            .is_stored
+            .then(|| Ledger::load(attempt))
+            .transpose()?
+            .map(Arc::new);
+        let found_mark = self.is_robust && grant.finds_mark(attempt)?;
+        if self.is_robust && access.is_exclusive() && !found_mark {
+            grant.mark(attempt)?;
+        }
+        if !grant.is_held() {
+            return Ok(None);
+        }
+        if self.is_robust {
+            self.poisoned.store(found_mark, SeqCst);
+        }
+        Ok(Some(Arc::new(Tenancy {
+            grant,
+            ledger,
+            granted,
+        })))
+    }
+
+    pub(super) fn is_poisoned(&self) -> bool {
+        self.poisoned.load(SeqCst)
+    }
+
+    pub(super) fn check_poison(&self) -> Result<()> {
+        let cause = "poisoned: an earlier holder did not finish; lock with Wait::accept_poison, repair the state and call clear_poison";
+        match self.is_poisoned() {
+            true => Err(self.path.error(ErrorKind::Poisoned, cause)),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn clear_poison(self: &Arc<Self>, access: Access) -> Result<()> {
+        let sections = held_here::sections(&self.key());
+        match sections
+            .iter()
+            .find(|section| section.access.is_exclusive())
+            .map(|s| &s.tenancy.grant)
+        {
+            _ if !self.is_robust => {}
+            // The mark stays until the release, in case this holder too should die.
+            Some(grant) if grant.is_held() => grant.unmark_on_release(true),
+            Some(grant) => return Err(grant.tenure.lost()),
+            None => return self.erase(access, POISON, || self.poisoned.store(false, SeqCst)),
+        }
+        self.poisoned.store(false, SeqCst);
+        Ok(())
+    }
+
+    /// Takes the lock for the purpose of deleting one of its children, and calls `then` under it.
+    pub(super) fn erase(
+        self: &Arc<Self>,
+        access: Access,
+        child: &str,
+        then: impl FnOnce(),
+    ) -> Result<()> {
+        let wait = Wait::forever();
+        self.section_to_reenter(Access::Mutex, &wait)?;
+        self.attempt(&wait, |attempt| {
+            loop {
+                let grant = queue::acquire(attempt, access.role())?;
+                grant.erase(attempt, child)?;
+                if grant.is_held() {
+                    then();
+                    let _ = grant.release();
+                    return Ok(());
+                }
+            }
+        })
+    }
+
+    /// The error for a value that is still locked behind an open gate.
+    pub(super) fn leaked(&self) -> Error {
+        self.path.error(
+            ErrorKind::Deadlock,
+            "a guard of this lock was leaked, and still has the value",
+        )
+    }
+
+    pub(super) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(name)
+            .field("path", &self.path.as_str())
+            .field("poisoned", &self.is_poisoned())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Drop for RawLock {
+    fn drop(&mut self) {
+        if let Some(tenancy) = self.batch.as_ref().and_then(|batch| batch.close()) {
+            let _ = tenancy.release();
+        }
+    }
+}

@@ -5,6 +5,7 @@ use std::{fmt, fs, io};
 use super::peers::{Peers, SIZE};
 use super::server::poll;
 use super::{Server, ServerBuilder};
+use crate::Client;
 
 /// Three real ZooKeeper servers, numbered 0, 1 and 2. Each is cleaned up as a [`Server`] is.
 ///
@@ -58,6 +59,15 @@ impl Cluster {
     /// The connect string that names all three servers.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    /// A new client of all three servers, with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`Client::connect`].
+    pub fn client(&self) -> crate::Result<Client> {
+        Client::connect(self.address())
     }
 
     /// One server, for its own address and its four-letter words.

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::jvm::{Jvm, Scratch};
 use super::port::Port;
 use super::{ServerBuilder, install};
+use crate::Client;
 
 /// A real ZooKeeper server on a free loopback port.
 ///
@@ -47,6 +48,15 @@ impl Server {
     /// Where clients connect, as `127.0.0.1:port`. A restart does not change it.
     pub fn address(&self) -> &str {
         &self.port.address
+    }
+
+    /// A new client of this server, with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`Client::connect`].
+    pub fn client(&self) -> crate::Result<Client> {
+        Client::connect(self.address())
     }
 
     /// Where clients connect with TLS, if [`ServerBuilder::secure_port`] asked for that.

@@ -1,0 +1,152 @@
+//! One path on the shared server, with a victim behind a proxy and a rival that nothing troubles.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use zklock::testing::FaultProxy;
+use zklock::{Client, Retry, State, Stored, ZkMutex};
+
+use super::{Kind, LONG, Lock, Task, connect};
+use crate::common::{self, Observer, PATIENCE, eventually, observer, server};
+
+/// The identity of the client that suffers the fault.
+pub const VICTIM: &str = "victim";
+
+pub struct Site {
+    pub path: String,
+    pub victim: Client,
+    pub rival: &'static Client,
+    pub proxy: FaultProxy,
+}
+
+impl Site {
+    /// The victim's session ends only if the test ends it, and it is quick to reconnect.
+    pub fn new() -> Site {
+        Site::with_victim(|address| {
+            let builder = Client::builder(address).connection_timeout(PATIENCE);
+            let retry = Retry::exponential(Duration::from_millis(20), 16);
+            builder
+                .session_timeout(LONG)
+                .retry(retry)
+                .connect()
+                .unwrap()
+        })
+    }
+
+    pub fn with_timeout(session_timeout: Duration) -> Site {
+        Site::with_victim(|address| connect(address, session_timeout, VICTIM))
+    }
+
+    pub fn with_victim(victim: impl FnOnce(&str) -> Client) -> Site {
+        static RIVAL: LazyLock<Client> =
+            LazyLock::new(|| connect(server().address(), LONG, "rival"));
+        let (rival, proxy) = (&*RIVAL, common::proxy());
+        Site {
+            path: common::unique_path("faults"),
+            victim: victim(proxy.address()),
+            rival,
+            proxy,
+        }
+    }
+
+    /// The victim's lock of this kind, and the rival's that conflicts with it.
+    pub fn locks(&self, kind: Kind) -> (Lock, Lock) {
+        let theirs = kind.opponent().open(self.rival, &self.path);
+        (kind.open(&self.victim, &self.path), theirs)
+    }
+
+    /// A stored number that starts at zero.
+    pub fn counter(&self, client: &Client) -> ZkMutex<u32, Stored> {
+        ZkMutex::stored(client, &self.path, 0).unwrap()
+    }
+
+    /// The stored number, and how often it has been written.
+    pub fn stored(&self) -> (u32, i32) {
+        match observer().raw().get_data(&self.below("_value"), false) {
+            Err(zookeeper::ZkError::NoNode) => (0, 0),
+            found => {
+                let (json, stat) = found.unwrap();
+                (serde_json::from_slice(&json).unwrap(), stat.version + 1)
+            }
+        }
+    }
+
+    pub fn below(&self, name: &str) -> String {
+        format!("{}/{name}", self.path)
+    }
+
+    pub fn nodes(&self) -> Vec<String> {
+        ephemerals(observer(), &self.path)
+    }
+
+    /// Starts a call and returns once it has a node of its own, or has ended.
+    pub fn queued<T: Send + 'static>(&self, start: impl FnOnce() -> Task<T>) -> Task<T> {
+        let before = self.nodes();
+        let task = start();
+        eventually("the call makes a node", || {
+            !self.nodes_besides(&before).is_empty() || task.ends_within(Duration::ZERO)
+        });
+        task
+    }
+
+    /// Like `queued`, and checks that the call waits, which also gives it time to set its watches.
+    #[track_caller]
+    pub fn parked<T: Send + 'static>(&self, start: impl FnOnce() -> Task<T>) -> Task<T> {
+        let task = self.queued(start);
+        task.assert_blocked();
+        task
+    }
+
+    pub fn nodes_besides(&self, known: &[String]) -> Vec<String> {
+        let mut nodes = self.nodes();
+        nodes.retain(|node| !known.contains(node));
+        nodes
+    }
+
+    #[track_caller]
+    pub fn await_node_besides(&self, known: &[String]) {
+        eventually("a new node", || !self.nodes_besides(known).is_empty());
+    }
+
+    #[track_caller]
+    pub fn await_clean(&self) {
+        eventually("no node is left", || self.nodes().is_empty());
+        let watches = || common::watches_under(server(), &self.path);
+        eventually("no watch is left", || watches() == 0);
+    }
+
+    /// Cuts the victim off, runs `meanwhile`, and waits until the victim is back.
+    pub fn during_cut<T>(&self, meanwhile: impl FnOnce() -> T) -> T {
+        let states = self.victim.state_changes();
+        let reach = |state| while states.recv_timeout(PATIENCE).unwrap() != state {};
+        self.proxy.cut();
+        reach(State::Reconnecting);
+        let outcome = meanwhile();
+        self.proxy.heal();
+        reach(State::Connected);
+        outcome
+    }
+
+    /// Ends the victim's session, and runs `meanwhile` before the victim can learn of it.
+    pub fn during_expiry<T>(&self, meanwhile: impl FnOnce() -> T) -> T {
+        self.during_cut(|| {
+            self.proxy.expire_sessions().unwrap();
+            meanwhile()
+        })
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        // Also frees the threads that a failed test left waiting.
+        self.proxy.heal();
+        self.victim.close();
+    }
+}
+
+/// The full paths of the ephemeral nodes below `path`.
+pub fn ephemerals(observer: &Observer, path: &str) -> Vec<String> {
+    let mut nodes = observer.descendants(path);
+    nodes.retain(|node| observer.stat(node).is_some_and(|s| s.ephemeral_owner != 0));
+    nodes
+}

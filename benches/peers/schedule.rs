@@ -1,0 +1,129 @@
+//! Who runs when: the warm-up, and the rounds of one cell.
+
+use std::time::{Duration, Instant};
+
+use crate::options::{Options, Shape};
+use crate::protocol::{Result, Workload};
+use crate::summary::Cell;
+use crate::team::{Run, Team};
+
+/// The length of a run that is not measured.
+const REHEARSAL: Duration = Duration::from_millis(250);
+
+/// The share of the time below which a JIT compiler counts as finished.
+const QUIET: f64 = 0.03;
+
+/// Spends a fifth of the allowed time on every team in turn, so that the server compiles its
+/// code for the requests of each, and up to the rest on teams that are still compiling their own.
+pub fn warm_up(teams: &mut [Team], options: &Options) -> Result<()> {
+    let start = Instant::now();
+    while start.elapsed() < options.warm_up / 5 {
+        for team in teams.iter_mut() {
+            exercise(team, options)?;
+        }
+    }
+    for team in teams {
+        let mut quiet_passes = 0;
+        // One quiet pass may be only a pause between two tiers of the compiler.
+        while quiet_passes < 2 && start.elapsed() < options.warm_up {
+            quiet_passes = match exercise(team, options)? {
+                0.0 if quiet_passes == 0 => break,
+                ..QUIET => quiet_passes + 1,
+                _ => 0,
+            };
+        }
+    }
+    Ok(())
+}
+
+/// Runs each workload briefly, and returns the share of the time spent compiling.
+fn exercise(team: &mut Team, options: &Options) -> Result<f64> {
+    let shape = Shape {
+        threads: 16,
+        ..options.widest()
+    };
+    let threads = shape.processes * shape.threads;
+    let mut shares = Vec::new();
+    for &workload in &options.workloads {
+        // Many short queues pass through a library most often; one long queue takes other paths.
+        let spreads: &[usize] = match workload {
+            _ if !team.workloads.contains(&workload) => &[],
+            Workload::Keys => &[threads],
+            _ => &[threads / 2, 1],
+        };
+        for &locks in spreads {
+            let run = Run {
+                workload,
+                shape,
+                locks,
+                section: Duration::ZERO,
+                length: REHEARSAL,
+            };
+            shares.push(team.run(run)?.compiling);
+        }
+    }
+    Ok(shares.iter().sum::<f64>() / shares.len().max(1) as f64)
+}
+
+/// Runs a cell unmeasured: once, or a few times if what is new in it keeps a JIT compiler busy.
+fn rehearse(team: &mut Team, run: Run) -> Result<()> {
+    for _ in 0..5 {
+        if team
+            .run(Run {
+                length: REHEARSAL,
+                ..run
+            })?
+            .compiling
+            < QUIET
+        {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Measures the teams that can run `workload`, in turns, so that drift in the machine's speed
+/// falls on all alike.
+pub fn measure(
+    teams: &mut [Team],
+    options: &Options,
+    workload: Workload,
+    shape: Shape,
+    section: Duration,
+) -> Result<Cell> {
+    let locks = match workload {
+        Workload::Keys => shape.processes * shape.threads,
+        _ => 1,
+    };
+    let run = Run {
+        workload,
+        shape,
+        locks,
+        section,
+        length: options.length,
+    };
+    let mut entrants = Vec::new();
+    for team in teams
+        .iter_mut()
+        .filter(|team| team.workloads.contains(&workload))
+    {
+        rehearse(team, run)?;
+        entrants.push((team, Vec::new()));
+    }
+    for round in 0..options.rounds {
+        let mut order: Vec<_> = entrants.iter_mut().collect();
+        if round % 2 == 1 {
+            order.reverse();
+        }
+        for (team, samples) in order {
+            samples.push(team.run(run)?);
+        }
+    }
+    let named = entrants
+        .into_iter()
+        .map(|(team, samples)| (team.name.clone(), samples));
+    Ok(Cell::new(
+        format!("{workload} {shape}"),
+        &named.collect::<Vec<_>>(),
+    ))
+}

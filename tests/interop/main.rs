@@ -1,0 +1,10 @@
+//! zklock on one path with Curator itself and with kazoo itself.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod curator;
+mod kazoo;
+mod ours;
+mod peer;
+mod scenarios;

@@ -35,4 +35,12 @@ fn a_cluster_outlives_an_isolated_leader_and_a_lost_quorum() {
     cluster.restart(new).unwrap();
     assert_ne!(cluster.leader().unwrap(), old);
     assert!(sees(&cluster, new, "/meanwhile"));
+    assert!(
+        cluster
+            .client()
+            .unwrap()
+            .contenders("/meanwhile")
+            .unwrap()
+            .is_empty()
+    );
 }

@@ -6,5 +6,9 @@
 mod common;
 
 mod cluster;
+mod growth;
 mod proxy;
+mod scale;
 mod server;
+mod subject;
+mod trouble;

@@ -1,0 +1,155 @@
+//! What a client costs with many waiters, many locks, or nothing to do.
+
+use std::sync::mpsc::Receiver;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use zklock::ZkMutex;
+use zklock::testing::{FaultProxy, Request};
+
+use crate::common::{self, eventually, observer};
+use crate::subject::{Probe, STEADY, Subject, USUAL, Usage, report, size, window};
+
+/// Two checkpoints: with `count` threads queued behind a holder, and once all have had the lock.
+fn queue_and_drain(probe: &Probe, mutex: &ZkMutex<usize>, count: usize) {
+    let mut guard = mutex.lock().unwrap();
+    *guard = 0;
+    thread::scope(|scope| {
+        for _ in 0..count {
+            scope.spawn(|| *mutex.lock().unwrap() += 1);
+        }
+        // The test looks at the server between these two.
+        probe.checkpoint();
+        probe.checkpoint();
+        drop(guard);
+    });
+    assert_eq!(*mutex.lock().unwrap(), count);
+    probe.checkpoint();
+}
+
+fn await_quiet(requests: &Receiver<Request>) {
+    let mut last = Instant::now();
+    eventually("the requests stop", || {
+        if work(requests) > 0 {
+            last = Instant::now();
+        }
+        last.elapsed() > Duration::from_millis(700)
+    });
+}
+
+fn work(requests: &Receiver<Request>) -> usize {
+    requests.try_iter().filter(|r| !r.is_heartbeat()).count()
+}
+
+/// The other side of [`queue_and_drain`]: usage while all wait, and requests per hand-over.
+fn measure_queue(subject: &Subject, proxy: &FaultProxy, count: usize) -> (Usage, f64) {
+    let requests = proxy.requests();
+    subject.advance();
+    let queued = || observer().stat(&subject.path).unwrap().num_children as usize;
+    eventually("all wait", || queued() > count);
+    await_quiet(&requests);
+    let waiting = subject.advance();
+    subject.advance();
+    (waiting, work(&requests) as f64 / count as f64)
+}
+
+/// Queues each of `counts` in turn. Returns the usage before, and what each measured.
+fn queues<const N: usize>(counts: [usize; N]) -> (Usage, [(Usage, f64); N]) {
+    if let Some(probe) = Probe::get() {
+        let client = probe.connect(common::PATIENCE);
+        let mutex = ZkMutex::new(&client, probe.path(), 0).unwrap();
+        probe.checkpoint();
+        for count in counts {
+            queue_and_drain(&probe, &mutex, count);
+        }
+        probe.stay();
+    }
+    let proxy = common::proxy();
+    let (subject, idle) = Subject::start(proxy.address());
+    (idle, counts.map(|n| measure_queue(&subject, &proxy, n)))
+}
+
+#[test]
+fn a_thousand_waiters_need_no_more_threads_or_requests_each_than_a_hundred() {
+    let (idle, [(_, few), (waiting, many)]) = queues([100, 1000]);
+    report(format!(
+        "requests per hand-over: {few:.2} with 100 waiters, {many:.2} with 1000"
+    ));
+    let extra = waiting.threads as isize - 1000 - idle.threads as isize;
+    report(format!("1000 waiters: {extra} threads beyond their own"));
+    assert_eq!(extra, 0);
+    // How many hand-overs find their predecessor gone already depends on the scheduler.
+    assert!(many <= few + 1.0);
+}
+
+#[test]
+fn a_process_with_fifty_waiters_takes_under_ten_megabytes() {
+    let (idle, [(waiting, _)]) = queues([50]);
+    report(format!(
+        "50 waiters: {} kB resident, {} kB private ({} kB before)",
+        waiting.resident_kb, waiting.private_kb, idle.private_kb
+    ));
+    // Unoptimised code would fill most of the allowance by itself.
+    let kb = match cfg!(debug_assertions) {
+        true => waiting.private_kb,
+        false => waiting.resident_kb,
+    };
+    assert!(kb * 1024 < 10_000_000);
+}
+
+#[test]
+fn many_held_locks_need_no_more_threads_or_heartbeats_than_one() {
+    let count = size(1000, 10_000);
+    if let Some(probe) = Probe::get() {
+        let client = probe.connect(STEADY);
+        let mutex = |n| ZkMutex::new(&client, &format!("{}/{n}", probe.path()), ()).unwrap();
+        let mutexes: Vec<_> = (0..count).map(mutex).collect();
+        let mut guards = Vec::new();
+        for group in [&mutexes[..1], &mutexes[1..]] {
+            guards.extend(group.iter().map(|mutex| mutex.lock().unwrap()));
+            probe.checkpoint();
+        }
+        assert!(guards.iter().all(|guard| guard.lease().is_held()));
+        probe.stay();
+    }
+    let proxy = common::proxy();
+    let traffic = || {
+        await_quiet(&proxy.requests());
+        let (start, requests) = (Instant::now(), proxy.requests());
+        thread::sleep(window());
+        let seen = requests.try_iter().count() as f64;
+        (seen, start.elapsed().as_secs_f64())
+    };
+    let (subject, one) = Subject::start(proxy.address());
+    let (few, few_secs) = traffic();
+    let all = subject.advance();
+    let (many, many_secs) = traffic();
+    subject.advance();
+    report(format!(
+        "1 lock, then {count}: threads {} -> {}, requests/s {:.2} -> {:.2}, private kB {} -> {}",
+        one.threads,
+        all.threads,
+        few / few_secs,
+        many / many_secs,
+        one.private_kb,
+        all.private_kb
+    ));
+    assert_eq!(all.threads, one.threads);
+    // Either window may just miss a heartbeat, or just catch one.
+    assert!((many - 1.0) / many_secs <= (few + 1.0) / few_secs);
+}
+
+#[test]
+fn an_idle_client_uses_next_to_no_cpu() {
+    if let Some(probe) = Probe::get() {
+        let before = Usage::now();
+        let _client = probe.connect(USUAL);
+        let after = Usage::now();
+        let threads = after.threads - before.threads;
+        assert!(threads <= 16, "{threads} threads");
+        probe.stay();
+    }
+    let cpu = Subject::start(common::server().address()).0.cpu_percent();
+    report(format!("idle: {cpu:.3}% of a core"));
+    assert!(cpu < 0.5);
+}

@@ -13,6 +13,8 @@ pub(crate) const VALUE: &str = "_value";
 pub(crate) const POISON: &str = "_poison";
 /// How the name of a condition variable's pending notification begins.
 pub(crate) const SIGNAL: &str = "_signal-";
+/// How the name of a barrier's note that a party may pass begins.
+pub(crate) const RECEIPT: &str = "_passed-";
 
 /// A checked path. It displays as the user wrote it and goes to the server with the chroot.
 #[derive(Clone)]
@@ -123,7 +125,10 @@ fn is_forbidden(c: char) -> bool {
 fn is_reserved(segment: &str) -> bool {
     let numbered = segment.ends_with(|c: char| c.is_ascii_digit());
     let contender = segment.starts_with("_c_") || segment.contains("lock__");
-    matches!(segment, VALUE | POISON) || segment.starts_with(SIGNAL) || (numbered && contender)
+    matches!(segment, VALUE | POISON)
+        || segment.starts_with(SIGNAL)
+        || segment.starts_with(RECEIPT)
+        || (numbered && contender)
 }
 
 /// Turns any text into one valid path segment. Different texts give different segments.

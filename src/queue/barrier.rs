@@ -1,27 +1,30 @@
 //! The barrier: a node for each party, and one transaction that lets a full group pass.
 //!
-//! The party that finds enough others writes to all their nodes at once, each at version 0. A
-//! party withdraws by deleting its node at version 0. So either a party is in a whole group, or
-//! it is not counted; nothing else, such as a node deleted from outside, can open the barrier.
+//! Whoever finds enough parties swaps all their nodes for receipts at once. So a party is either
+//! in a whole group or not counted, and a node that is merely deleted opens nothing. Receipts are
+//! persistent, because a party can be counted just before its session expires.
 
-use super::name::Role;
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::name::{self, Role};
 use super::node::Node;
 use super::order::{self, Entry};
 use crate::error::{ErrorKind, Result};
-use crate::path::LockPath;
-use crate::session::{Attempt, GRACE};
+use crate::path::{LockPath, RECEIPT};
+use crate::session::{Attempt, Core, GRACE};
 use crate::wait::Wait;
-use crate::wire::{Fault, Line, Reply, Rider, WatchKind};
+use crate::wire::{Fault, Lifetime, Line, Reply, Rider, WatchKind};
 
 const MAX_PARTIES: usize = 1000;
 /// The transaction that opens the barrier has to fit in one request.
 const MAX_REQUEST: usize = 1_000_000;
-/// Begins the data of a party that may pass, and of the directory. Node names follow, one a line,
-/// and the last is the leader's.
-const PASSED: &str = "passed";
+/// A receipt that nobody has collected for this long belongs to a party that has died.
+const RECEIPT_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub(crate) fn check_parties(path: &LockPath, parties: usize) -> Result<()> {
-    let most = MAX_PARTIES.min(MAX_REQUEST / (path.full().len() + 250));
+pub(crate) fn check_parties(core: &Core, path: &LockPath, parties: usize) -> Result<()> {
+    let bytes_each = 2 * path.full().len() + core.wire.acl_bytes() + 250;
+    let most = MAX_PARTIES.min(MAX_REQUEST / bytes_each);
     if (1..=most).contains(&parties) {
         return Ok(());
     }
@@ -32,156 +35,147 @@ pub(crate) fn check_parties(path: &LockPath, parties: usize) -> Result<()> {
 /// Waits until `parties` have come. Returns whether this one is their leader.
 pub(crate) fn meet(attempt: &Attempt<'_>, parties: usize) -> Result<bool> {
     loop {
-        let (node, _) = Node::create(attempt, attempt.path, Role::Party(parties))?;
-        match await_group(attempt, &node, parties) {
-            Ok(Some(is_leader)) => return Ok(is_leader),
-            Ok(None) => log::warn!(
-                "{}: the party {} expired or was deleted; joining again",
-                attempt.path,
-                node.name
-            ),
-            Err(error) => return withdraw(attempt, &node).ok_or(error),
+        let (node, queue) = Node::create_with(
+            attempt,
+            attempt.path,
+            Role::Party(parties),
+            Some(discard_receipt),
+        )?;
+        let outcome = match await_group(attempt, &node, queue, parties) {
+            Err(error) => Some(withdraw(attempt, &node).ok_or(error)?),
+            Ok(outcome) => outcome,
+        };
+        drop(node);
+        if let Some(is_leader) = outcome {
+            // The receipt would outlive a process that exits next.
+            attempt.await_departures();
+            return Ok(is_leader);
         }
+        log::warn!(
+            "{}: the party's node expired or was deleted; joining again",
+            attempt.path
+        );
     }
 }
 
 /// `None` if the node has gone without being counted.
-fn await_group(attempt: &Attempt<'_>, node: &Node, parties: usize) -> Result<Option<bool>> {
-    let (directory, name) = (attempt.path.clone(), node.name.clone());
-    if let Some((kind, cause)) =
-        attempt.request(move |line| open(line, &directory, &name, parties))?
-    {
-        return Err(attempt.path.error(kind, cause));
+fn await_group(
+    attempt: &Attempt<'_>,
+    node: &Node,
+    queue: Vec<Entry>,
+    parties: usize,
+) -> Result<Option<bool>> {
+    for earlier in queue.iter().take_while(|entry| *entry.name != *node.name) {
+        if let Role::Party(other) = earlier.role
+            && other != parties
+        {
+            let cause = format_args!("the barrier is in use with {other} parties, not {parties}");
+            return Err(attempt.path.error(ErrorKind::InvalidInput, cause));
+        }
     }
+    if queue.len() >= parties {
+        let directory = attempt.path.clone();
+        attempt.request(move |line| open(line, &directory, parties))?;
+    }
+    drop(queue);
     let watch = attempt.watch(&node.path, WatchKind::Node);
     loop {
-        let (reader, directory, name) = (
-            watch.clone(),
-            attempt.path.full().clone(),
-            node.name.clone(),
-        );
-        let (outcome, seen) = attempt.request(move |line| {
-            reader.read(line, |path| match line.get(path, true)? {
-                Some(own) if own.version == 0 => Ok(None),
-                Some(own) => Ok(Some(leads(&own.data, &name))),
-                // We may have been counted just before we expired.
-                None => Ok(Some(line.get(&directory, false)?.and_then(|record| {
-                    names_in(&record.data).filter(|names| names.contains(&&*name))?;
-                    leads(&record.data, &name)
-                }))),
-            })
+        let (own, directory, name) = (watch.clone(), attempt.path.clone(), node.name.clone());
+        let (outcome, connection, gone) = attempt.request(move |line| {
+            own.arm(line)?;
+            // Read even while the node is there: it may be a second one, made after a lost reply.
+            let gone = own.is_gone();
+            Ok((
+                read_receipt(line, &directory, &name)?,
+                line.link.connection,
+                gone,
+            ))
         })?;
-        match outcome {
-            Some(outcome) => return Ok(outcome),
-            None => attempt.await_rival(|| watch.has_changed(seen).then_some(()))?,
+        if outcome.is_some() || gone {
+            return Ok(outcome);
         }
+        attempt.await_rival(|| watch.has_stirred(connection).then_some(()))?;
     }
 }
 
-fn names_in(data: &[u8]) -> Option<Vec<&str>> {
-    let mut lines = str::from_utf8(data).ok()?.lines();
-    (lines.next()? == PASSED).then(|| lines.collect())
-}
-
-/// Whether `name` leads the group on this roll, if it is a roll.
-fn leads(data: &[u8], name: &str) -> Option<bool> {
-    names_in(data).map(|names| names.last() == Some(&name))
-}
-
-/// Lets every full group pass, earliest first. Safe to repeat. Returns a misuse that it found.
-fn open(
-    line: &Line<'_>,
-    directory: &LockPath,
-    own: &str,
-    parties: usize,
-) -> Reply<Option<(ErrorKind, String)>> {
-    let mut failed = Vec::new();
+/// Lets every full group pass, earliest first. Safe to repeat.
+fn open(line: &Line<'_>, directory: &LockPath, parties: usize) -> Reply<()> {
     loop {
-        let mut queue = order::list(line, directory.full())?;
-        for earlier in queue.iter().take_while(|entry| entry.name != own) {
-            if let Role::Party(other) = earlier.role
-                && other != parties
-                && is_waiting(line, directory, earlier)? == Some(true)
-            {
-                let cause = format!("the barrier is in use with {other} parties, not {parties}");
-                return Ok(Some((ErrorKind::InvalidInput, cause)));
-            }
-        }
-        queue.retain(|entry| entry.role == Role::Party(parties));
-        let group = first_group(line, directory, &queue, parties)?;
-        // The same group fails twice only if an outsider wrote to a member's node. Its owner will
-        // join again, and open the barrier then.
-        if group.is_empty() || group == failed {
-            return Ok(None);
-        }
-        let Some(record) = line.get(directory.full(), false)? else {
-            return Ok(None);
-        };
-        if !record.data.is_empty() && names_in(&record.data).is_none() {
-            return Ok(Some((
-                ErrorKind::InvalidData,
-                "holds data that is not a barrier's".into(),
-            )));
-        }
-        let paths: Vec<String> = group.iter().map(|name| directory.child(name)).collect();
-        let text = &format!("{PASSED}\n{}", group[parties - 1]);
-        let riders: Vec<_> = paths
+        let (receipts, others): (Vec<_>, _) = line
+            .children(directory.full(), false)?
+            .into_iter()
+            .partition(|name| name.starts_with(RECEIPT));
+        let counted: HashSet<&str> = receipts
             .iter()
-            .map(|path| Rider::Set {
-                path,
-                version: 0,
-                text,
-            })
+            .filter_map(|name| name.strip_prefix(RECEIPT))
             .collect();
-        let roll = format!("{PASSED}\n{}", group.join("\n"));
-        match line.set(directory.full(), roll.as_bytes(), record.version, &riders) {
-            Ok(_) | Err(Fault::BadVersion | Fault::NoNode) => {}
-            Err(Fault::RiderFailed) => failed = group,
+        let mut queue = order::in_order(line, directory.full(), others)?;
+        queue.retain(|entry| {
+            entry.role == Role::Party(parties) && !counted.contains(name::prefix(&entry.name))
+        });
+        let Some(group) = queue.get(..parties) else {
+            return Ok(());
+        };
+        let nodes: Vec<_> = group
+            .iter()
+            .map(|entry| directory.child(&entry.name))
+            .collect();
+        let fresh: Vec<_> = group
+            .iter()
+            .map(|entry| receipt_path(directory, &entry.name))
+            .collect();
+        let deletes = nodes.iter().map(|node| Rider::Delete(node));
+        let riders: Vec<_> = deletes
+            .chain(fresh[1..].iter().map(|path| Rider::Also(path)))
+            .collect();
+        let leader = name::prefix(&group[parties - 1].name);
+        let now = line
+            .get(&nodes[parties - 1], false)?
+            .map(|newest| newest.created);
+        match line.create(&fresh[0], leader.as_bytes(), Lifetime::Persistent, &riders) {
+            Ok(()) => {}
+            Err(Fault::RiderFailed | Fault::NodeExists) => continue,
             Err(fault) => return Err(fault),
         }
-    }
-}
-
-/// `None` if the party has gone.
-fn is_waiting(line: &Line<'_>, directory: &LockPath, party: &Entry) -> Reply<Option<bool>> {
-    Ok(line
-        .get(&directory.child(&party.name), false)?
-        .map(|record| record.version == 0))
-}
-
-/// The earliest `parties` that wait, or none if there are too few. Groups pass in order, so those
-/// that wait are the last in the queue, and the search starts that many from its end.
-fn first_group(
-    line: &Line<'_>,
-    directory: &LockPath,
-    queue: &[Entry],
-    parties: usize,
-) -> Reply<Vec<String>> {
-    let mut first: &[Entry] = &[];
-    for group in queue.windows(parties).rev() {
-        match is_waiting(line, directory, &group[0])? {
-            Some(true) => first = group,
-            Some(false) => break,
-            None => {}
+        // A few at each opening are enough, as only a crash adds one.
+        for path in receipts.iter().take(3).map(|name| directory.child(name)) {
+            let age = line
+                .get(&path, false)?
+                .and_then(|receipt| now?.duration_since(receipt.created).ok());
+            if age > Some(RECEIPT_LIFE) {
+                line.delete(&path, &[])?;
+            }
         }
     }
-    Ok(first.iter().map(|entry| entry.name.clone()).collect())
+}
+
+/// Named without the sequence, which a party whose create got no reply does not know.
+fn receipt_path(directory: &LockPath, party: &str) -> String {
+    directory.child(&[RECEIPT, name::prefix(party)].concat())
+}
+
+/// Whether the party leads its group, if it has been counted.
+fn read_receipt(line: &Line<'_>, directory: &LockPath, party: &str) -> Reply<Option<bool>> {
+    let receipt = line.get(&receipt_path(directory, party), false)?;
+    Ok(receipt.map(|receipt| receipt.data == name::prefix(party).as_bytes()))
+}
+
+fn discard_receipt(line: &Line<'_>, directory: &LockPath, party: &str) -> Reply<()> {
+    line.delete(&receipt_path(directory, party), &[]).map(drop)
 }
 
 /// Leaves, unless the party has been counted already; then it passes after all.
 fn withdraw(attempt: &Attempt<'_>, node: &Node) -> Option<bool> {
-    let (path, name) = (node.path.clone(), node.name.clone());
     attempt.core.status.link()?;
+    let (directory, node) = (attempt.path.clone(), node.clone());
     let outcome = Attempt::run(
         attempt.core,
         attempt.path,
         &Wait::timeout(2 * GRACE),
         |attempt| {
-            attempt.request(move |line| match line.delete(&path, Some(0), &[]) {
-                Err(Fault::BadVersion) => Ok(line
-                    .get(&path, false)?
-                    .and_then(|own| leads(&own.data, &name))),
-                reply => reply.map(|_| None),
+            attempt.request(move |line| {
+                line.delete(&node.path, &[])?;
+                read_receipt(line, &directory, &node.name)
             })
         },
     );

@@ -130,7 +130,7 @@ impl Grant {
     pub(crate) fn erase(&self, attempt: &Attempt<'_>, child: &str) -> Result<()> {
         let child = self.path.child(child);
         self.fenced(attempt, move |line, node| {
-            line.delete(&child, None, &node.fence()).map(drop)
+            line.delete(&child, &node.fence()).map(drop)
         })
     }
 

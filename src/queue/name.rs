@@ -70,18 +70,18 @@ impl Role {
 
 /// The role and sequence of a contender, or `None` for any other child.
 pub(super) fn parse(name: &str) -> Option<(Role, i32)> {
+    let prefix = prefix(name);
+    let sequence = Some(&name[prefix.len()..]).filter(|sequence| sequence.len() >= 10)?;
+    Some((Role::of_prefix(prefix)?, sequence.parse().ok()?))
+}
+
+/// A contender's name without its sequence, or a prefix as it is. It ends in its marker.
+pub(super) fn prefix(name: &str) -> &str {
     let head = name.trim_end_matches(|c: char| c.is_ascii_digit());
     // Past its overflow, the sequence can be negative.
-    [Some(head), head.strip_suffix('-')]
-        .into_iter()
-        .flatten()
-        .find_map(|prefix| {
-            let sequence = &name[prefix.len()..];
-            Some((
-                Role::of_prefix(prefix)?,
-                sequence.parse().ok().filter(|_| sequence.len() >= 10)?,
-            ))
-        })
+    head.strip_suffix('-')
+        .filter(|head| head.ends_with(['-', '_']))
+        .unwrap_or(head)
 }
 
 /// Whether the directory's counter had run out, so that this number says nothing about order.

@@ -36,8 +36,8 @@ pub(super) struct Claim(Arc<Duty>);
 
 struct Duty(Mutex<Option<Removal>>);
 
-/// Runs in the node's directory after the node has gone.
-type Epilogue = fn(&Line<'_>, &LockPath) -> Reply<()>;
+/// Runs after the node has gone, with its directory and the prefix of its name.
+type Epilogue = fn(&Line<'_>, &LockPath, &str) -> Reply<()>;
 
 struct Removal {
     core: Arc<Core>,
@@ -77,8 +77,20 @@ impl Node {
         directory: &LockPath,
         role: Role,
     ) -> Result<(Node, Vec<Entry>)> {
+        Node::create_with(attempt, directory, role, None)
+    }
+
+    pub(super) fn create_with(
+        attempt: &Attempt<'_>,
+        directory: &LockPath,
+        role: Role,
+        epilogue: Option<Epilogue>,
+    ) -> Result<(Node, Vec<Entry>)> {
         let claim = Claim::new(attempt.core, directory, role.fresh_prefix());
-        claim.update(|removal| removal.departures.push(attempt.departure()));
+        claim.update(|removal| {
+            removal.epilogue = epilogue;
+            removal.departures.push(attempt.departure());
+        });
         let (core, directory) = (attempt.core.clone(), directory.clone());
         attempt.request(move |line| {
             let (node, listing) = claim.enlist(line, &core, &directory)?;
@@ -111,11 +123,6 @@ impl Node {
 
     pub(super) fn set_unmarks(&self, unmarks: bool) {
         self.claim.update(|removal| removal.unmarks = unmarks);
-    }
-
-    pub(super) fn set_epilogue(&self, epilogue: Epilogue) {
-        self.claim
-            .update(|removal| removal.epilogue = Some(epilogue));
     }
 
     /// Starts the removal and does not wait for it.
@@ -276,30 +283,30 @@ impl Removal {
     fn run(&mut self, line: &Line<'_>) -> Reply<bool> {
         let deleted = match &self.found {
             _ if self.session != Some(line.link.session) => false,
+            Some((_, watch)) if watch.is_gone() => false,
             Some((path, watch)) => {
                 watch.update_own(|own| own.leaving = true);
                 if self.unmarks {
                     // Fenced: once our node has gone, the mark may be the next holder's.
-                    let reply =
-                        line.delete(&self.directory.child(POISON), None, &[Rider::Exists(path)]);
+                    let reply = line.delete(&self.directory.child(POISON), &[Rider::Exists(path)]);
                     if reply == Err(Fault::Interrupted) {
                         return reply;
                     }
                 }
-                let deleted = line.delete(path, None, &[])?;
+                let deleted = line.delete(path, &[])?;
                 watch.note_deleted();
                 deleted
             }
             None => {
                 let listing = line.children(self.directory.full(), false)?;
                 match listing.iter().find(|name| name.starts_with(&self.prefix)) {
-                    Some(name) => line.delete(&self.directory.child(name), None, &[])?,
+                    Some(name) => line.delete(&self.directory.child(name), &[])?,
                     None => false,
                 }
             }
         };
         if let Some(epilogue) = self.epilogue {
-            epilogue(line, &self.directory)?;
+            epilogue(line, &self.directory, &self.prefix)?;
         }
         Ok(deleted)
     }

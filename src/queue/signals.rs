@@ -66,10 +66,12 @@ impl Sleeper {
         } else {
             Role::Sleeper
         };
-        let (node, _) = Node::create(attempt, attempt.path, role)?;
-        if !local {
-            node.set_epilogue(discard_orphans);
-        }
+        let (node, _) = Node::create_with(
+            attempt,
+            attempt.path,
+            role,
+            Some(|line, directory, _| discard_orphans(line, directory)),
+        )?;
         Ok(Sleeper { node, role })
     }
 
@@ -88,7 +90,7 @@ impl Sleeper {
                 if signalled {
                     // An interruption here must not put us back to sleep, so it is not passed on.
                     // The signal then stays, and at worst wakes the next sleeper too.
-                    let _ = line.delete(&signal_path(&directory, &node.name), None, &[]);
+                    let _ = line.delete(&signal_path(&directory, &node.name), &[]);
                     return Ok(None);
                 }
                 match line.link.session == node.session {
@@ -115,7 +117,7 @@ impl Sleeper {
                     .try_for_each(|watch| watch.arm(line))
                     .map(|()| line.link.connection)
             })?;
-            let stirred = |watch: &Watch| watch.is_gone() || watch.needs_arming(connection);
+            let stirred = |watch: &Watch| watch.has_stirred(connection);
             attempt.await_rival(|| {
                 (signal.has_changed(seen) || watches.iter().any(stirred)).then_some(())
             })?;
@@ -139,7 +141,7 @@ fn find_predecessor(
     for orphan in room.orphans() {
         // If the reply is lost, the signal may be ours.
         if line
-            .delete(&signal_path(directory, orphan), None, &[])
+            .delete(&signal_path(directory, orphan), &[])
             .unwrap_or(true)
         {
             return Ok(None);
@@ -156,7 +158,7 @@ fn discard_orphans(line: &Line<'_>, directory: &LockPath) -> Reply<()> {
     let room = Room::survey(line, directory)?;
     if room.with_role(Role::Sleeper).next().is_none() {
         for orphan in room.orphans() {
-            line.delete(&signal_path(directory, orphan), None, &[])?;
+            line.delete(&signal_path(directory, orphan), &[])?;
         }
     }
     Ok(())
@@ -167,7 +169,7 @@ fn discard_orphans(line: &Line<'_>, directory: &LockPath) -> Reply<()> {
 pub(crate) fn notify_one(attempt: &Attempt<'_>) -> Result<()> {
     notify(attempt, |line, directory, room| {
         for sleeper in room.with_role(Role::LocalSleeper) {
-            line.delete(&directory.child(&sleeper.name), None, &[])?;
+            line.delete(&directory.child(&sleeper.name), &[])?;
         }
         for sleeper in room
             .with_role(Role::Sleeper)
@@ -192,7 +194,7 @@ pub(crate) fn notify_all(attempt: &Attempt<'_>) -> Result<()> {
     notify(attempt, |line, directory, room| {
         // Last first, so that no sleeper is sent to look for a new predecessor.
         for sleeper in room.sleepers.iter().rev() {
-            line.delete(&directory.child(&sleeper.name), None, &[])?;
+            line.delete(&directory.child(&sleeper.name), &[])?;
         }
         Ok(())
     })

@@ -74,7 +74,8 @@ impl<'a> Attempt<'a> {
             .clone()
     }
 
-    fn await_departures(&self) {
+    /// Gives the nodes that this call has dropped what time the deadline leaves to go.
+    pub(crate) fn await_departures(&self) {
         let departed = self.departures.take().map(|(_, receiver)| receiver);
         if let Some((departed, link)) = departed.zip(self.core.status.link()) {
             let allowed = match self.deadline() {

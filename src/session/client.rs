@@ -14,8 +14,8 @@ use super::{ClientBuilder, Core, State, pool};
 use crate::error::Result;
 use crate::path::LockPath;
 
-/// The longest that `close` spends on deleting unused directories.
-const FINAL_SWEEP: Duration = Duration::from_secs(1);
+/// The longest that `close` spends on cleaning up.
+const LAST_CHORES: Duration = Duration::from_secs(1);
 
 /// A connection to ZooKeeper. One serves any number of locks and threads.
 ///
@@ -127,17 +127,21 @@ impl Handle {
         }
         // The leases end first: closing the session hands their locks to others.
         core.status.close();
-        core.pool.close();
-        if let Some(link) = core.status.link() {
-            let (line, start) = (core.wire.on(link), Instant::now());
-            while start.elapsed() < FINAL_SWEEP
-                && core.directories.sweep(&line, Duration::ZERO, 1) == Ok(1)
-            {}
-        }
-        core.wire.close();
+        core.keeper.run_all_timers();
+        let chores = core.pool.close();
         for thread in threads.drain(..) {
             let _ = thread.join();
         }
+        // The session takes its nodes with it, but not a poison mark or a directory.
+        if let Some(link) = core.status.link() {
+            let (line, start) = (core.wire.on(link), Instant::now());
+            let has_time = || start.elapsed() < LAST_CHORES;
+            for mut chore in chores.into_iter().take_while(|_| has_time()) {
+                let _ = chore(&line);
+            }
+            while has_time() && core.directories.sweep(&line, Duration::ZERO, 1) == Ok(1) {}
+        }
+        core.wire.close();
         log::debug!("closed the client of {}", self.servers);
     }
 }

@@ -148,7 +148,7 @@ impl Directories {
             let Some(path) = self.table.lock().take_idle(linger) else {
                 return Ok(count);
             };
-            let reply = line.delete(&path, None, &[]);
+            let reply = line.delete(&path, &[]);
             let mut table = self.table.lock();
             if reply == Err(Fault::Interrupted) {
                 table.idle.push_front(path);

@@ -32,7 +32,7 @@ impl Keeper {
         }
     }
 
-    /// Runs `timer`, which must not block, at `time`.
+    /// Runs `timer`, which must not block, at `time` or when the client closes.
     pub(crate) fn at(&self, time: Instant, timer: impl FnOnce() + Send + 'static) {
         self.timers
             .lock()
@@ -72,6 +72,11 @@ impl Keeper {
             let wakes = [timer, busy.then_some(next_tick), lapse.filter(|_| busy)];
             self.bell.sleep(wakes.into_iter().flatten().min());
         }
+    }
+
+    pub(super) fn run_all_timers(&self) {
+        let timers = std::mem::take(&mut *self.timers.lock());
+        timers.into_values().flatten().for_each(|timer| timer());
     }
 
     /// Returns when the next one is due.

@@ -56,14 +56,15 @@ impl Pool {
         }
     }
 
-    pub(super) fn close(&self) {
+    /// Lets the workers end, and returns the chores that are left.
+    pub(super) fn close(&self) -> VecDeque<Chore> {
         let closed = Queues {
             closed: true,
             ..Queues::default()
         };
         let discarded = std::mem::replace(&mut *self.queues.lock(), closed);
         self.work_waits.notify_all();
-        drop(discarded);
+        discarded.chores
     }
 
     pub(super) fn work(&self, core: &Core) {

@@ -66,6 +66,17 @@ impl Watch {
         self.version() != seen.version || self.0.core.status.link().is_some_and(relinked)
     }
 
+    /// Whether a watch that was armed on `connection` has fired since, or must be armed again.
+    pub(crate) fn has_stirred(&self, connection: u64) -> bool {
+        let live = self
+            .0
+            .core
+            .status
+            .link()
+            .map_or(connection, |link| link.connection);
+        self.is_gone() || live != connection || self.needs_arming(live)
+    }
+
     /// Makes sure that the deletion of a contender will be noticed, or has been.
     pub(crate) fn arm(&self, line: &Line<'_>) -> Reply<()> {
         if self.needs_arming(line.link.connection) {

@@ -46,10 +46,10 @@ impl ZkBarrier {
     /// # Errors
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a bad path, zero parties, or more than
-    /// 1,000 (fewer on a path of over 750 bytes).
+    /// 1,000 (fewer with a path or an ACL of hundreds of bytes).
     pub fn new(client: &Client, path: &str, parties: usize) -> Result<Self> {
         let (path, client) = (client.lock_path(path)?, client.clone());
-        queue::check_parties(&path, parties)?;
+        queue::check_parties(client.core(), &path, parties)?;
         Ok(ZkBarrier {
             path,
             parties,

@@ -55,7 +55,7 @@ impl<V: Deref> Held<V> {
 
     pub(super) fn downgrade<R: Deref>(mut self, share: impl FnOnce(V) -> R) -> Result<Held<R>> {
         let parts = self.parts.take().expect(CONSUMED);
-        let prepared = parts.1.prepare_downgrade(self.change(&parts));
+        let prepared = parts.1.prepare_downgrade(self.change(&parts, Exit::Unlock));
         let (value, hold) = parts;
         match prepared {
             Ok(reader) => {
@@ -70,9 +70,9 @@ impl<V: Deref> Held<V> {
         }
     }
 
-    fn change(&self, (value, hold): &(V, Hold)) -> Change {
-        match self.differ.zip(hold.baseline()) {
-            Some((differ, baseline)) => differ(value, baseline, hold.path()),
+    fn change(&self, (value, hold): &(V, Hold), exit: Exit) -> Change {
+        match self.differ.zip(hold.baseline(exit)) {
+            Some((differ, baseline)) => differ(value, &baseline, hold.path()),
             None => Ok(None),
         }
     }
@@ -81,7 +81,7 @@ impl<V: Deref> Held<V> {
         let Some(parts) = self.parts.take() else {
             return Ok(());
         };
-        let change = self.change(&parts);
+        let change = self.change(&parts, exit);
         let (value, hold) = parts;
         // The value is let go first: whoever gets the lock next expects to find it free.
         drop(value);

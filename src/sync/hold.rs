@@ -3,10 +3,12 @@
 //! Guards nest in a [`Section`], sections follow one another in a [`Tenancy`], and tenancies can
 //! share a grant. Without reentry or batching there is one of each.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Instant;
+
+use parking_lot::Mutex;
 
 use super::batch::Turn;
 use super::gate::Pass;
@@ -54,8 +56,8 @@ pub(super) struct Section {
     entry: Entry,
     pub tenancy: Arc<Tenancy>,
     pub access: Access,
-    /// The stored value as it encoded when the section began.
-    baseline: OnceLock<Vec<u8>>,
+    /// The encoding of a stored value that this section may write, as last loaded or staged.
+    baseline: Mutex<Option<Arc<[u8]>>>,
     /// A nested guard was dropped in a panic.
     spoiled: AtomicBool,
     _registration: Registration,
@@ -73,7 +75,7 @@ impl Section {
             entry,
             tenancy,
             access,
-            baseline: OnceLock::new(),
+            baseline: Mutex::default(),
             spoiled: AtomicBool::new(false),
             _registration: Registration::new(lock.key(), section),
             lock: lock.clone(),
@@ -139,14 +141,14 @@ impl Hold {
 
     pub(super) fn set_baseline(&self, encode: impl FnOnce() -> Vec<u8>) {
         if self.section.access.is_exclusive() {
-            self.section.baseline.get_or_init(encode);
+            *self.section.baseline.lock() = Some(encode().into());
         }
     }
 
     /// What to compare the value with, if it is for this guard to write it.
-    pub(super) fn baseline(&self) -> Option<&[u8]> {
-        let baseline = self.section.baseline.get()?;
-        (self.is_alone() && !self.is_unwinding()).then_some(baseline)
+    pub(super) fn baseline(&self, exit: Exit) -> Option<Arc<[u8]>> {
+        let writes = (exit == Exit::Unlock || self.is_alone()) && !self.is_unwinding();
+        self.section.baseline.lock().clone().filter(|_| writes)
     }
 
     fn stage(&self, change: Change) -> Result<Option<Ticket>> {
@@ -158,12 +160,15 @@ impl Hold {
             let cause = "poisoned by a panic under a nested guard, so nothing was written";
             return Err(self.path().error(ErrorKind::Poisoned, cause));
         }
+        if let Some(bytes) = change.as_ref().filter(|_| !self.is_alone()) {
+            self.set_baseline(|| bytes.clone());
+        }
         Ok(ledger.as_ref().map(|ledger| ledger.stage(change)))
     }
 
     /// Writes the change and leaves. If there is a change, the result is that of the write alone.
     pub(super) fn release(self, change: Change, exit: Exit) -> Result<()> {
-        let section = self.section.clone();
+        let section = &self.section;
         let (lock, tenancy) = (section.lock.clone(), section.tenancy.clone());
         let is_batched = matches!(section.entry, Entry::Turn(_));
         let (changed, exclusive) = (!matches!(change, Ok(None)), section.access.is_exclusive());
@@ -194,7 +199,7 @@ impl Hold {
             }
         });
         let unsettled = unsettled.inspect_err(blame);
-        drop((self, section));
+        drop(self);
 
         // In a batch, the next thread is already in while this one waits for its write.
         let written = unsettled.and_then(|ticket| tenancy.settle(ticket).inspect_err(blame));
@@ -219,15 +224,18 @@ impl Hold {
     /// The first half of a downgrade: writes the change, and gets a grant to read.
     pub(super) fn prepare_downgrade(&self, change: Change) -> Result<Arc<Tenancy>> {
         let writer = &self.section.tenancy;
+        let changed = matches!(change, Ok(Some(_)));
         writer.settle(self.stage(change)?)?;
-        if !self.lease.is_held() {
-            return Err(writer.grant.tenure.lost());
-        }
+        let grant = match writer.grant.downgraded() {
+            Ok(Some(reader)) => reader.into(),
+            Ok(None) if self.lease.is_held() => writer.grant.clone(),
+            // An error would say that nothing was written, so the reader gets the grant as it is.
+            _ if changed => writer.grant.clone(),
+            Ok(None) => return Err(writer.grant.tenure.lost()),
+            Err(error) => return Err(error),
+        };
         Ok(Arc::new(Tenancy {
-            grant: writer
-                .grant
-                .downgraded()?
-                .map_or_else(|| writer.grant.clone(), Arc::new),
+            grant,
             ledger: writer.ledger.clone(),
             granted: writer.granted,
         }))
@@ -248,7 +256,8 @@ impl Hold {
             pass.downgrade();
         }
         let hold = Hold::new(Section::new(&lock, Access::Read, entry, reader));
-        writer.release()?;
+        // The read node stands on its own, whatever has become of the write node.
+        let _ = writer.release();
         Ok(hold)
     }
 }

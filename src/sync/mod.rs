@@ -4,12 +4,12 @@ mod admin;
 mod barrier;
 mod batch;
 mod condvar;
-#[cfg(feature = "serde")]
-mod finite;
 mod gate;
 mod held;
 mod held_here;
 mod hold;
+#[cfg(feature = "serde")]
+mod lossy;
 mod macros;
 mod multi;
 mod mutex;

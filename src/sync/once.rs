@@ -74,7 +74,8 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
     }
 
     /// As [`get_or_init`](Self::get_or_init), for an `init` that can fail, in which case nothing
-    /// is stored. `init` gets the lock's lease, to fence its work; `wait` does not limit it.
+    /// is stored. `init` gets the lock's lease, to fence its work. `wait` limits the wait for the
+    /// lock, but neither `init` nor the write after it.
     pub fn get_or_try_init<E: From<Error>>(
         &self,
         wait: Wait,

@@ -17,7 +17,8 @@ type Cell<T> = Arc<ReentrantMutex<T>>;
 /// A mutex that the thread holding it may lock again. It is free when the last guard has gone.
 ///
 /// Guards give `&T`, so put what must change in a `Cell` or `RefCell`. A stored value is written
-/// by the last guard. Everything else is as in [`ZkMutex`](crate::ZkMutex).
+/// when the last guard is dropped, and by `unlock()` on any guard. Everything else is as in
+/// [`ZkMutex`](crate::ZkMutex).
 ///
 /// ```
 /// use std::cell::Cell;
@@ -44,7 +45,9 @@ pub struct ZkReentrantMutex<T, S = Local> {
 #[must_use = "the lock is released at once if the guard is not kept"]
 pub struct ZkReentrantMutexGuard<'a, T, S = Local> {
     held: Held<ArcReentrantMutexGuard<RawMutex, RawThreadId, T>>,
-    _mutex: PhantomData<&'a ZkReentrantMutex<T, S>>,
+    /// The `T` makes this `Sync` only if `T` is. `parking_lot`'s guard is `Sync` even around a `Cell`.
+    _borrow: PhantomData<&'a T>,
+    _storage: PhantomData<fn() -> S>,
 }
 
 impl<T> ZkReentrantMutex<T, Local> {
@@ -87,7 +90,8 @@ impl<T, S> ZkReentrantMutex<T, S> {
         })?;
         Ok(ZkReentrantMutexGuard {
             held: Held::new(parts, self.value.differ()),
-            _mutex: PhantomData,
+            _borrow: PhantomData,
+            _storage: PhantomData,
         })
     }
 

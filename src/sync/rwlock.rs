@@ -130,8 +130,8 @@ impl<'a, T, S> ZkRwLockWriteGuard<'a, T, S> {
     ///
     /// # Errors
     ///
-    /// Those of [`unlock`](Self::unlock), and the lock is released. But here the write comes first,
-    /// so it may have been made when the lock is then [`Lost`](crate::ErrorKind::Lost).
+    /// Those of [`unlock`](Self::unlock), and the lock is released. If the lock is lost
+    /// after a change was written, the result is a read guard whose lease has ended.
     pub fn downgrade(guard: Self) -> Result<ZkRwLockReadGuard<'a, T, S>> {
         let held = guard.held.downgrade(|place| match place {
             Place::Borrowed(guard) => Place::Borrowed(RwLockWriteGuard::downgrade(guard)),

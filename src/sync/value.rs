@@ -114,7 +114,7 @@ pub(super) mod json {
     use super::{Change, Codec, Value};
     use crate::error::{ErrorKind, Result};
     use crate::path::LockPath;
-    use crate::sync::finite;
+    use crate::sync::lossy;
 
     /// Leaves room for the paths and the ACL in a request of at most 1,048,575 bytes.
     const MAX_BYTES: usize = 1_000_000;
@@ -160,7 +160,7 @@ pub(super) mod json {
                 format_args!("the value cannot be stored: {cause}"),
             )
         };
-        finite::check(value).map_err(|error| refuse(&error))?;
+        lossy::check(value).map_err(|error| refuse(&error))?;
         let bytes = serde_json::to_vec(value).map_err(|error| refuse(&error))?;
         if bytes == baseline {
             return Ok(None);

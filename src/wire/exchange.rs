@@ -169,15 +169,8 @@ impl Exchange {
             for rider in riders {
                 match *rider {
                     Rider::Exists(path) => frame.step(op::CHECK).bytes(path).int(-1),
-                    Rider::Set {
-                        path,
-                        version,
-                        text,
-                    } => frame
-                        .step(op::SET_DATA)
-                        .bytes(path)
-                        .bytes(text)
-                        .int(version),
+                    Rider::Delete(path) => frame.step(op::DELETE).bytes(path).int(-1),
+                    Rider::Also(path) => frame.step(op).bytes(path).raw(rest),
                 };
             }
             frame.step(op).bytes(path).raw(rest).step(op::NONE);
@@ -314,7 +307,7 @@ fn outcome(mut results: Reader<'_>, riders: usize) -> io::Result<(i32, &[u8])> {
         match results.step()? {
             op::NONE => match vet(results.int()?)? {
                 code::OK => failed = true,
-                code::NO_NODE | code::BAD_VERSION if index < riders => {
+                code::NO_NODE if index < riders => {
                     return Ok((code::NOT_REACHED, &[]));
                 }
                 status => return Ok((status, &[])),

@@ -4,6 +4,7 @@ use std::io;
 
 pub(super) mod op {
     pub const CREATE: i32 = 1;
+    pub const DELETE: i32 = 2;
     pub const EXISTS: i32 = 3;
     pub const GET_DATA: i32 = 4;
     pub const SET_DATA: i32 = 5;
@@ -32,7 +33,7 @@ pub(super) mod code {
     pub const CONNECTION_LOSS: i32 = -4;
     pub const NO_NODE: i32 = -101;
     pub const NO_AUTH: i32 = -102;
-    pub const BAD_VERSION: i32 = -103;
+
     pub const SESSION_EXPIRED: i32 = -112;
     pub const SESSION_MOVED: i32 = -118;
     pub const SASL_REQUIRED: i32 = -124;

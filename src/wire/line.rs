@@ -19,7 +19,7 @@ pub(crate) enum Fault {
     NodeExists,
     BadVersion,
     NotEmpty,
-    /// A rider's node was missing or had another version, so nothing was done.
+    /// A rider's node was missing, so nothing was done.
     RiderFailed,
     NoAuth,
     InvalidAcl,
@@ -158,13 +158,8 @@ impl Line<'_> {
     }
 
     /// Returns whether the node was there.
-    pub(crate) fn delete(
-        &self,
-        path: &str,
-        version: Option<i32>,
-        riders: &[Rider<'_>],
-    ) -> Reply<bool> {
-        match self.call(path, riders, |zk, path| zk.delete(path, version)) {
+    pub(crate) fn delete(&self, path: &str, riders: &[Rider<'_>]) -> Reply<bool> {
+        match self.call(path, riders, |zk, path| zk.delete(path, None)) {
             Err(Fault::NoNode) => Ok(false),
             reply => reply.map(|()| true),
         }
@@ -207,7 +202,7 @@ impl Line<'_> {
     /// Makes later reads show every write that has finished anywhere, which a follower's may not.
     /// A write that fails passes through the quorum like any other.
     pub(crate) fn catch_up(&self) -> Reply<()> {
-        match self.delete("/zookeeper/zklock/absent", None, &[]) {
+        match self.delete("/zookeeper/zklock/absent", &[]) {
             Err(Fault::Interrupted) => Err(Fault::Interrupted),
             _ => Ok(()),
         }

@@ -143,6 +143,14 @@ impl Wire {
         })
     }
 
+    /// The size of the ACL in a request.
+    pub(crate) fn acl_bytes(&self) -> usize {
+        self.acl
+            .iter()
+            .map(|entry| 12 + entry.scheme.len() + entry.id.len())
+            .sum()
+    }
+
     pub(crate) fn on(&self, link: Link) -> Line<'_> {
         Line { wire: self, link }
     }

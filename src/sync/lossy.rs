@@ -1,11 +1,11 @@
-//! Finds a NaN or an infinity in a value. JSON would turn it into `null`, and inside an `Option`
-//! that reads back without complaint, as `None`.
+//! Finds what JSON would turn into a `null` that reads back, without complaint, as something else:
+//! a NaN or an infinity, and a `Some` around a value that is itself `null`.
 
 use serde::ser::{self, Error as _, Serialize};
 use serde_json::Error;
 
 pub(super) fn check<T: Serialize + ?Sized>(value: &T) -> Result<(), Error> {
-    value.serialize(Search)
+    value.serialize(Search).map(drop)
 }
 
 struct Search;
@@ -17,15 +17,18 @@ macro_rules! pass {
             Ok(pass!(@ $returns))
         }
     )*};
-    (@ Done) => { () };
+    (@ Done) => { false };
+    (@ Null) => { true };
     (@ Search) => { Search };
 }
 
-type Done = ();
+/// Whether the value is `null`.
+type Done = bool;
+type Null = bool;
 type Name = &'static str;
 
 impl ser::Serializer for Search {
-    type Ok = ();
+    type Ok = bool;
     type Error = Error;
     type SerializeSeq = Search;
     type SerializeTuple = Search;
@@ -42,8 +45,8 @@ impl ser::Serializer for Search {
         serialize_u8(u8) -> Done; serialize_u16(u16) -> Done; serialize_u32(u32) -> Done;
         serialize_u64(u64) -> Done; serialize_u128(u128) -> Done;
         serialize_str(&str) -> Done; serialize_bytes(&[u8]) -> Done;
-        serialize_none() -> Done; serialize_unit() -> Done;
-        serialize_unit_struct(Name) -> Done; serialize_unit_variant(Name, u32, Name) -> Done;
+        serialize_none() -> Null; serialize_unit() -> Null;
+        serialize_unit_struct(Name) -> Null; serialize_unit_variant(Name, u32, Name) -> Done;
         serialize_seq(Option<usize>) -> Search; serialize_map(Option<usize>) -> Search;
         serialize_tuple(usize) -> Search; serialize_tuple_struct(Name, usize) -> Search;
         serialize_struct(Name, usize) -> Search;
@@ -51,29 +54,34 @@ impl ser::Serializer for Search {
         serialize_struct_variant(Name, u32, Name, usize) -> Search;
     }
 
-    fn serialize_f32(self, number: f32) -> Result<(), Error> {
+    fn serialize_f32(self, number: f32) -> Result<Done, Error> {
         self.serialize_f64(number.into())
     }
 
-    fn serialize_f64(self, number: f64) -> Result<(), Error> {
+    fn serialize_f64(self, number: f64) -> Result<Done, Error> {
         match number.is_finite() {
-            true => Ok(()),
+            true => Ok(false),
             false => Err(Error::custom(format_args!(
                 "{number} would not read back from JSON"
             ))),
         }
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Error> {
-        check(value)
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<Done, Error> {
+        match value.serialize(Search)? {
+            true => Err(Error::custom(
+                "a Some around null would read back from JSON as None",
+            )),
+            false => Ok(false),
+        }
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(
         self,
         _: Name,
         value: &T,
-    ) -> Result<(), Error> {
-        check(value)
+    ) -> Result<Done, Error> {
+        value.serialize(Search)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
@@ -82,8 +90,8 @@ impl ser::Serializer for Search {
         _: u32,
         _: Name,
         value: &T,
-    ) -> Result<(), Error> {
-        check(value)
+    ) -> Result<Done, Error> {
+        check(value).map(|()| false)
     }
 }
 
@@ -91,15 +99,15 @@ impl ser::Serializer for Search {
 macro_rules! descend {
     ($($compound:ident { $($method:ident($($name:ty)?))* })*) => {$(
         impl ser::$compound for Search {
-            type Ok = ();
+            type Ok = bool;
             type Error = Error;
 
             $(fn $method<T: Serialize + ?Sized>(&mut self, $(_: $name,)? part: &T) -> Result<(), Error> {
                 check(part)
             })*
 
-            fn end(self) -> Result<(), Error> {
-                Ok(())
+            fn end(self) -> Result<Done, Error> {
+                Ok(false)
             }
         }
     )*};

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 
-use crate::common::{eventually, obproxy, unique_path};
+use crate::common::{eventually, observer, proxy, unique_path};
 use crate::program::{HOLD, Running, await_contenders, outcome, run, zklock_with};
 
 #[test]

@@ -32,6 +32,8 @@ pub struct Wait {
     span: Span,
     pub(crate) cancel: Option<Cancel>,
     pub(crate) accepts_poison: bool,
+    /// The guard may be given back unused, so a robust lock is not marked until it is confirmed.
+    pub(crate) is_provisional: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +58,7 @@ impl Wait {
             span,
             cancel: None,
             accepts_poison: false,
+            is_provisional: false,
         }
     }
 

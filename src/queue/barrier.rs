@@ -12,7 +12,7 @@ use super::node::Node;
 use super::order::{self, Entry};
 use crate::error::{ErrorKind, Result};
 use crate::path::{LockPath, RECEIPT};
-use crate::session::{Attempt, Core, GRACE};
+use crate::session::{Attempt, Core, GRACE, Watch};
 use crate::wait::Wait;
 use crate::wire::{Fault, Lifetime, Line, Reply, Rider, WatchKind};
 
@@ -65,13 +65,13 @@ fn await_group(
     queue: Vec<Entry>,
     parties: usize,
 ) -> Result<Option<bool>> {
-    for earlier in queue.iter().take_while(|entry| *entry.name != *node.name) {
-        if let Role::Party(other) = earlier.role
-            && other != parties
-        {
-            let cause = format_args!("the barrier is in use with {other} parties, not {parties}");
-            return Err(attempt.path.error(ErrorKind::InvalidInput, cause));
-        }
+    let first = queue.iter().find_map(|entry| match entry.role {
+        Role::Party(parties) => Some(parties),
+        _ => None,
+    });
+    if let Some(other) = first.filter(|&other| other != parties) {
+        let cause = format_args!("the barrier is in use with {other} parties, not {parties}");
+        return Err(attempt.path.error(ErrorKind::InvalidInput, cause));
     }
     if queue.len() >= parties {
         let directory = attempt.path.clone();
@@ -82,7 +82,7 @@ fn await_group(
     loop {
         let (own, directory, name) = (watch.clone(), attempt.path.clone(), node.name.clone());
         let (outcome, connection, gone) = attempt.request(move |line| {
-            own.arm(line)?;
+            Watch::arm(std::slice::from_ref(&own), line)?;
             // Read even while the node is there: it may be a second one, made after a lost reply.
             let gone = own.is_gone();
             Ok((
@@ -166,12 +166,13 @@ fn discard_receipt(line: &Line<'_>, directory: &LockPath, party: &str) -> Reply<
 
 /// Leaves, unless the party has been counted already; then it passes after all.
 fn withdraw(attempt: &Attempt<'_>, node: &Node) -> Option<bool> {
-    attempt.core.status.link()?;
+    let link = attempt.core.status.link()?;
+    let time = (2 * GRACE + 3 * attempt.core.status.round_trip()).min(link.read_timeout());
     let (directory, node) = (attempt.path.clone(), node.clone());
     let outcome = Attempt::run(
         attempt.core,
         attempt.path,
-        &Wait::timeout(2 * GRACE),
+        &Wait::timeout(time),
         |attempt| {
             attempt.request(move |line| {
                 line.delete(&node.path, &[])?;

@@ -123,7 +123,7 @@ impl Grant {
     }
 
     pub(crate) fn unmark_on_release(&self, unmark: bool) {
-        self.node.set_unmarks(unmark);
+        self.node.set_companion(unmark.then(|| POISON.into()));
     }
 
     /// Deletes a child of the lock's directory. Check the lease afterwards.

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::name::{self, Role};
 use super::order::{self, Entry};
 use crate::error::Result;
-use crate::path::{LockPath, POISON};
+use crate::path::LockPath;
 use crate::session::{Attempt, Core, Watch};
 use crate::wire::{Fault, Lifetime, Line, Reply, Rider, WatchKind};
 
@@ -47,8 +47,8 @@ struct Removal {
     session: Option<u64>,
     /// Known once a reply has come.
     found: Option<(Arc<str>, Watch)>,
-    /// Delete the directory's poison mark first.
-    unmarks: bool,
+    /// A child of the directory to delete first, provided that the node still exists.
+    companion: Option<String>,
     epilogue: Option<Epilogue>,
     departures: Vec<Sender<()>>,
 }
@@ -121,8 +121,9 @@ impl Node {
         [Rider::Exists(&self.path)]
     }
 
-    pub(super) fn set_unmarks(&self, unmarks: bool) {
-        self.claim.update(|removal| removal.unmarks = unmarks);
+    /// Names a sibling that is deleted just before this node.
+    pub(super) fn set_companion(&self, name: Option<String>) {
+        self.claim.update(|removal| removal.companion = name);
     }
 
     /// Starts the removal and does not wait for it.
@@ -160,7 +161,7 @@ impl Claim {
             prefix,
             session: None,
             found: None,
-            unmarks: false,
+            companion: None,
             epilogue: None,
             departures: Vec::new(),
         })))))
@@ -286,9 +287,10 @@ impl Removal {
             Some((_, watch)) if watch.is_gone() => false,
             Some((path, watch)) => {
                 watch.update_own(|own| own.leaving = true);
-                if self.unmarks {
-                    // Fenced: once our node has gone, the mark may be the next holder's.
-                    let reply = line.delete(&self.directory.child(POISON), &[Rider::Exists(path)]);
+                if let Some(companion) = &self.companion {
+                    // Fenced: once our node has gone, a poison mark may be the next holder's.
+                    let reply =
+                        line.delete(&self.directory.child(companion), &[Rider::Exists(path)]);
                     if reply == Err(Fault::Interrupted) {
                         return reply;
                     }

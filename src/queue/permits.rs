@@ -16,8 +16,9 @@ use crate::wire::{Fault, WatchKind};
 
 pub(super) const QUEUE: &str = "locks";
 pub(super) const LEASES: &str = "leases";
-/// How long a single try that has seen free permits waits for others to pass through the queue.
-const PASSING_THROUGH: Duration = Duration::from_secs(1);
+/// How long a single try that has seen free permits waits for others to pass through the queue,
+/// beyond twenty round trips.
+const PASSING_THROUGH: Duration = Duration::from_millis(300);
 
 /// Takes `wanted` of the semaphore's `permits`, all or none.
 pub(crate) fn acquire_permits(
@@ -35,7 +36,7 @@ pub(crate) fn acquire_permits(
         attempt.contend()?;
     }
     loop {
-        attempt.tolerate(PASSING_THROUGH);
+        attempt.tolerate(PASSING_THROUGH + 20 * attempt.core.status.round_trip());
         let head = reach_front(attempt, &queue, Role::Lock)?;
         attempt.tolerate(Duration::ZERO);
         if survey(attempt, &leases, permits, true)? > room

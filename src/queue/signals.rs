@@ -55,8 +55,12 @@ impl Room {
 }
 
 /// The closing '_' keeps a signal's name from ending as a contender's does.
+fn signal_name(sleeper: &str) -> String {
+    format!("{SIGNAL}{sleeper}_")
+}
+
 fn signal_path(directory: &LockPath, sleeper: &str) -> String {
-    directory.child(&format!("{SIGNAL}{sleeper}_"))
+    directory.child(&signal_name(sleeper))
 }
 
 impl Sleeper {
@@ -84,25 +88,22 @@ impl Sleeper {
             let (node, directory, reader) =
                 (self.node.clone(), attempt.path.clone(), signal.clone());
             let is_local = self.role == Role::LocalSleeper;
-            let look = attempt.request(move |line| {
-                let (signalled, seen) =
-                    reader.read(line, |path| Ok(!is_local && line.watch_for(path)?))?;
-                if signalled {
-                    // An interruption here must not put us back to sleep, so it is not passed on.
-                    // The signal then stays, and at worst wakes the next sleeper too.
-                    let _ = line.delete(&signal_path(&directory, &node.name), &[]);
-                    return Ok(None);
-                }
-                match line.link.session == node.session {
-                    true if is_local => Ok(Some((None, seen))),
-                    true => {
-                        Ok(find_predecessor(line, &directory, &node)?.map(|before| (before, seen)))
-                    }
-                    false => Ok(None),
-                }
+            let (next, seen) = attempt.request(move |line| {
+                reader.read(line, |path| match line.link.session == node.session {
+                    false => Ok(Next::Wake(None)),
+                    true if is_local => Ok(Next::Sleep(None)),
+                    true if line.watch_for(path)? => Ok(Next::Wake(Some(node.name.to_string()))),
+                    true => look_around(line, &directory, &node),
+                })
             })?;
-            let Some((before, seen)) = look else {
-                return Ok(());
+            let before = match next {
+                Next::Sleep(before) => before,
+                Next::Wake(signalled) => {
+                    // Only now is the signal used up. Had we timed out first, it would pass on.
+                    self.node
+                        .set_companion(signalled.as_deref().map(signal_name));
+                    return Ok(());
+                }
             };
             let before =
                 before.map(|name| attempt.watch(&attempt.path.child(&name), WatchKind::Node));
@@ -111,12 +112,8 @@ impl Sleeper {
                 before.into_iter().chain([own.clone()]).collect(),
             ));
             let armed = watches.clone();
-            let connection = attempt.request(move |line| {
-                armed
-                    .iter()
-                    .try_for_each(|watch| watch.arm(line))
-                    .map(|()| line.link.connection)
-            })?;
+            let connection = attempt
+                .request(move |line| Watch::arm(&armed, line).map(|()| line.link.connection))?;
             let stirred = |watch: &Watch| watch.has_stirred(connection);
             attempt.await_rival(|| {
                 (signal.has_changed(seen) || watches.iter().any(stirred)).then_some(())
@@ -128,29 +125,27 @@ impl Sleeper {
     }
 }
 
-/// `None` if the sleeper should wake: its node has gone, or it has taken over a signal.
-fn find_predecessor(
-    line: &Line<'_>,
-    directory: &LockPath,
-    node: &Node,
-) -> Reply<Option<Option<String>>> {
+enum Next {
+    /// With the sleeper whose signal this one takes, if any.
+    Wake(Option<String>),
+    /// With the sleeper before this one, if any.
+    Sleep(Option<String>),
+}
+
+fn look_around(line: &Line<'_>, directory: &LockPath, node: &Node) -> Reply<Next> {
     let room = Room::survey(line, directory)?;
-    let Some(me) = node.find_in(&room.sleepers) else {
-        return Ok(None);
-    };
-    for orphan in room.orphans() {
-        // If the reply is lost, the signal may be ours.
-        if line
-            .delete(&signal_path(directory, orphan), &[])
-            .unwrap_or(true)
-        {
-            return Ok(None);
-        }
-    }
-    let before = room
-        .with_role(Role::Sleeper)
-        .rfind(|entry| entry.rank < me.rank);
-    Ok(Some(before.map(|entry| entry.name.clone())))
+    Ok(
+        match (node.find_in(&room.sleepers), room.orphans().next()) {
+            (None, _) => Next::Wake(None),
+            (_, Some(orphan)) => Next::Wake(Some(orphan.clone())),
+            (Some(me), None) => {
+                let before = room
+                    .with_role(Role::Sleeper)
+                    .rfind(|entry| entry.rank < me.rank);
+                Next::Sleep(before.map(|entry| entry.name.clone()))
+            }
+        },
+    )
 }
 
 /// Deletes the signals that nobody is left to take over.

@@ -75,7 +75,8 @@ fn await_turn(
 fn sleep(attempt: &Attempt<'_>, node: &Node, plan: &Plan, watches: &[Watch]) -> Result<Verdict> {
     let nearest = &watches[0];
     // A node that this client is removing is no rival, so even a single try waits for it.
-    let has_rival = !nearest.own().is_some_and(|own| own.leaving);
+    let is_leaving = |watch: &Watch| watch.own().is_some_and(|own| own.leaving);
+    let has_rival = !watches[..plan.watch.len()].iter().all(is_leaving);
     if has_rival {
         attempt.contend()?;
     }
@@ -112,6 +113,6 @@ fn sleep(attempt: &Attempt<'_>, node: &Node, plan: &Plan, watches: &[Watch]) -> 
             return Ok(verdict);
         }
         let needed = needed.to_vec();
-        attempt.request(move |line| needed.iter().rev().try_for_each(|watch| watch.arm(line)))?;
+        attempt.request(move |line| Watch::arm(&needed, line))?;
     }
 }

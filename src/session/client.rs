@@ -128,10 +128,11 @@ impl Handle {
         // The leases end first: closing the session hands their locks to others.
         core.status.close();
         core.keeper.run_all_timers();
-        let chores = core.pool.close();
+        core.pool.stop_workers();
         for thread in threads.drain(..) {
             let _ = thread.join();
         }
+        let chores = core.pool.close();
         // The session takes its nodes with it, but not a poison mark or a directory.
         if let Some(link) = core.status.link() {
             let (line, start) = (core.wire.on(link), Instant::now());

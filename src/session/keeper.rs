@@ -14,6 +14,7 @@ use crate::wire::{Observer, WatchKind};
 /// How often the keeper looks around while the client has nodes or directories. A contender gets
 /// a watch on itself only once it is this old, which spares short holds the request.
 const TICK: Duration = Duration::from_millis(200);
+const WATCHES_AT_ONCE: usize = 250;
 
 type Timer = Box<dyn FnOnce() + Send>;
 
@@ -99,14 +100,20 @@ fn guard_own_nodes(core: &Arc<Core>, connection: u64, arming: &Arc<()>) {
     let Some(cutoff) = Instant::now().checked_sub(TICK) else {
         return;
     };
-    for path in core.status.watches.unguarded(connection, cutoff) {
-        let (watch, arming) = (
-            Watch::new(core, &path, WatchKind::Node, None),
-            arming.clone(),
-        );
+    for paths in core
+        .status
+        .watches
+        .unguarded(connection, cutoff)
+        .chunks(WATCHES_AT_ONCE)
+    {
+        let watches: Vec<_> = paths
+            .iter()
+            .map(|path| Watch::new(core, path, WatchKind::Node, None))
+            .collect();
+        let arming = arming.clone();
         core.pool.chore(move |line| {
             let _ = &arming;
-            watch.arm(line)
+            Watch::arm(&watches, line)
         });
     }
 }

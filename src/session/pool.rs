@@ -27,6 +27,9 @@ struct Queues {
     chores: VecDeque<Chore>,
     /// The two take turns, so that a flood of one cannot starve the other.
     chore_is_next: bool,
+    /// The workers end.
+    stopped: bool,
+    /// No more work is accepted.
     closed: bool,
 }
 
@@ -56,14 +59,19 @@ impl Pool {
         }
     }
 
-    /// Lets the workers end, and returns the chores that are left.
+    pub(super) fn stop_workers(&self) {
+        self.queues.lock().stopped = true;
+        self.work_waits.notify_all();
+    }
+
+    /// Returns the chores that are left.
     pub(super) fn close(&self) -> VecDeque<Chore> {
         let closed = Queues {
+            stopped: true,
             closed: true,
             ..Queues::default()
         };
         let discarded = std::mem::replace(&mut *self.queues.lock(), closed);
-        self.work_waits.notify_all();
         discarded.chores
     }
 
@@ -75,7 +83,7 @@ impl Pool {
 
     fn next(&self, core: &Core) -> Option<Job> {
         let mut queues = self.queues.lock();
-        while !queues.closed {
+        while !queues.stopped {
             queues.chore_is_next = !queues.chore_is_next || queues.jobs.is_empty();
             if queues.chore_is_next
                 && let Some(link) = core.status.link()

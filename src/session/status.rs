@@ -45,6 +45,7 @@ pub(crate) struct Status {
 struct Connection {
     link: Option<Link>,
     timeout: Duration,
+    round_trip: Duration,
     outage: Option<(Instant, Failure)>,
     listeners: Vec<Sender<State>>,
 }
@@ -65,6 +66,11 @@ impl Status {
     /// The timeout granted to the latest session.
     pub(crate) fn timeout(&self) -> Duration {
         self.connection.lock().timeout
+    }
+
+    /// How long the latest heartbeat took.
+    pub(crate) fn round_trip(&self) -> Duration {
+        self.connection.lock().round_trip
     }
 
     /// When the first round of connects failed, and why the latest did.
@@ -142,6 +148,10 @@ impl Observer for Status {
         if awaited {
             self.bells.ring();
         }
+    }
+
+    fn measured(&self, round_trip: Duration) {
+        self.connection.lock().round_trip = round_trip;
     }
 
     fn disconnected(&self) {

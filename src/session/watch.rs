@@ -77,13 +77,27 @@ impl Watch {
         self.is_gone() || live != connection || self.needs_arming(live)
     }
 
-    /// Makes sure that the deletion of a contender will be noticed, or has been.
-    pub(crate) fn arm(&self, line: &Line<'_>) -> Reply<()> {
-        if self.needs_arming(line.link.connection) {
-            match self.read(line, |path| line.get(path, true))? {
-                (Some(_), seen) => self.finish_arming(seen.link.connection, seen.version),
-                (None, _) => self.mark_gone(),
-            }
+    /// Makes sure that the deletion of each of these contenders will be noticed. If the last one
+    /// has gone already, that shows on return.
+    pub(crate) fn arm(watches: &[Watch], line: &Line<'_>) -> Reply<()> {
+        let connection = line.link.connection;
+        let unarmed: Vec<&Watch> = watches
+            .iter()
+            .filter(|watch| watch.needs_arming(connection))
+            .collect();
+        let Some((last, others)) = unarmed.split_last() else {
+            return Ok(());
+        };
+        let versions: Vec<u64> = unarmed
+            .iter()
+            .map(|watch| watch.begin_arming(connection))
+            .collect();
+        let others: Vec<&str> = others.iter().map(|watch| &*watch.path).collect();
+        if !line.watch_all(&others, &last.path)? {
+            last.mark_gone();
+        }
+        for (watch, version) in unarmed.iter().zip(versions) {
+            watch.finish_arming(connection, version);
         }
         Ok(())
     }

@@ -72,7 +72,7 @@ impl ZkCondvar {
     /// # Errors
     ///
     /// Those of [`unlock`](ZkMutexGuard::unlock) and of [`lock`](crate::ZkMutex::lock). The lock
-    /// is then not held.
+    /// is then not held. A change made before the wait is in doubt only after an error of `unlock`.
     pub fn wait<'a, T, S>(&self, guard: ZkMutexGuard<'a, T, S>) -> Result<ZkMutexGuard<'a, T, S>> {
         self.wait_with(guard, Wait::forever())
             .map(|(guard, _)| guard)

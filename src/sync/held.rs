@@ -8,6 +8,7 @@ use super::value::Differ;
 use crate::error::Result;
 use crate::queue::Departure;
 use crate::session::Lease;
+use crate::wait::Wait;
 
 pub(super) struct Held<V: Deref> {
     /// `None` only once the guard has been consumed.
@@ -30,6 +31,10 @@ impl<V: Deref> Held<V> {
 
     pub(super) fn lease(&self) -> Lease {
         self.parts.as_ref().expect(CONSUMED).1.lease.clone()
+    }
+
+    pub(super) fn confirm(&self, wait: &Wait) -> Result<()> {
+        self.parts.as_ref().expect(CONSUMED).1.confirm(wait)
     }
 
     pub(super) fn value(&self) -> &V::Target {

@@ -17,13 +17,16 @@ use super::raw::{Access, RawLock};
 use crate::error::{ErrorKind, Result};
 use crate::path::LockPath;
 use crate::queue::{Departure, Grant, Ledger, Ticket};
-use crate::session::Lease;
+use crate::session::{Attempt, Lease};
+use crate::wait::Wait;
 
 /// A lock object's use of a grant, with the stored value as of that grant.
 pub(super) struct Tenancy {
     pub grant: Arc<Grant>,
     pub ledger: Option<Arc<Ledger>>,
     pub granted: Instant,
+    /// The lock is robust, and has no poison mark yet.
+    pub needs_mark: AtomicBool,
 }
 
 impl Tenancy {
@@ -125,6 +128,24 @@ impl Hold {
         &self.section.lock.path
     }
 
+    /// Sets the poison mark that a robust section needs. Returns false if the lock was lost instead.
+    pub(super) fn mark(&self, attempt: &Attempt<'_>) -> Result<bool> {
+        let tenancy = &self.section.tenancy;
+        if !self.section.access.is_exclusive() || !tenancy.needs_mark.load(SeqCst) {
+            return Ok(true);
+        }
+        tenancy.grant.mark(attempt)?;
+        tenancy.needs_mark.store(false, SeqCst);
+        Ok(tenancy.grant.is_held())
+    }
+
+    /// Makes a provisional hold a full one.
+    pub(super) fn confirm(&self, wait: &Wait) -> Result<()> {
+        self.section
+            .lock
+            .attempt(wait, |attempt| self.mark(attempt).map(drop))
+    }
+
     /// The stored value, if there is one.
     pub(super) fn stored(&self) -> Option<Arc<[u8]>> {
         self.section.tenancy.ledger.as_ref()?.latest()
@@ -156,7 +177,8 @@ impl Hold {
         if change.is_some() && !self.lease.is_held() {
             return Err(grant.tenure.lost());
         }
-        if change.is_some() && self.section.spoiled.load(SeqCst) {
+        if change.is_some() && self.section.spoiled.load(SeqCst) && self.section.lock.is_poisoned()
+        {
             let cause = "poisoned by a panic under a nested guard, so nothing was written";
             return Err(self.path().error(ErrorKind::Poisoned, cause));
         }
@@ -238,6 +260,7 @@ impl Hold {
             grant,
             ledger: writer.ledger.clone(),
             granted: writer.granted,
+            needs_mark: AtomicBool::new(false),
         }))
     }
 

@@ -158,6 +158,10 @@ macro_rules! guard_common {
                 self.held.lease().is_held()
             }
 
+            fn confirm(&self, wait: &$crate::Wait) -> $crate::Result<()> {
+                self.held.confirm(wait)
+            }
+
             fn abandon(self) -> $crate::queue::Departure {
                 self.held.abandon()
             }

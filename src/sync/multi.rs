@@ -70,7 +70,8 @@ impl<L: Members> ZkMultiLock<L> {
     ///
     /// The error of the first member that fails. The locks taken before it are released.
     pub fn lock_with(&self, wait: Wait) -> Result<L::Guards<'_>> {
-        let wait = wait.begin();
+        let mut wait = wait.begin();
+        wait.is_provisional = true;
         loop {
             if let Some(guards) = self.members.take_all(&self.order, &wait)? {
                 return Ok(guards);
@@ -97,6 +98,11 @@ pub trait Member {
 pub trait Part {
     /// Whether its lease lasts.
     fn is_held(&self) -> bool;
+
+    /// Does what a provisional wait left out.
+    fn confirm(&self, _wait: &Wait) -> Result<()> {
+        Ok(())
+    }
 
     /// Gives the lock back unused, without blocking.
     fn abandon(self) -> Departure;
@@ -152,6 +158,7 @@ struct Slot<'a, L: Member>(&'a L, Option<L::Guard<'a>>);
 /// A [`Slot`] of any type.
 trait AnySlot {
     fn fill(&mut self, wait: &Wait) -> Result<()>;
+    fn confirm(&self, wait: &Wait) -> Result<()>;
     fn is_held(&self) -> bool;
     fn clear(&mut self) -> Departure;
 }
@@ -159,6 +166,10 @@ trait AnySlot {
 impl<L: Member> AnySlot for Slot<'_, L> {
     fn fill(&mut self, wait: &Wait) -> Result<()> {
         self.0.take(wait.clone()).map(|guard| self.1 = Some(guard))
+    }
+
+    fn confirm(&self, wait: &Wait) -> Result<()> {
+        self.1.iter().try_for_each(|guard| guard.confirm(wait))
     }
 
     fn is_held(&self) -> bool {
@@ -172,8 +183,12 @@ impl<L: Member> AnySlot for Slot<'_, L> {
 
 /// Fills every slot, or leaves them all empty.
 fn fill_all(slots: &mut [&mut dyn AnySlot], order: &[usize], wait: &Wait) -> Result<()> {
-    let result = order.iter().try_for_each(|&index| slots[index].fill(wait));
-    if !slots.iter().all(|slot| slot.is_held()) {
+    let mut result = order.iter().try_for_each(|&index| slots[index].fill(wait));
+    let all_held = |slots: &[&mut dyn AnySlot]| slots.iter().all(|slot| slot.is_held());
+    if all_held(slots) {
+        result = slots.iter().try_for_each(|slot| slot.confirm(wait));
+    }
+    if result.is_err() || !all_held(slots) {
         // A plain drop would wait for a silent server, past the caller's deadline.
         let departures = slots.iter_mut().map(|slot| slot.clear());
         departures

@@ -98,31 +98,55 @@ impl RawLock {
         self: &Arc<Self>,
         access: Access,
         wait: &Wait,
-        open: impl FnOnce(&Hold) -> Result<V>,
+        open: impl Fn(&Hold) -> Result<V>,
     ) -> Result<(V, Hold)> {
         let outer = self.section_to_reenter(access, wait)?;
         self.attempt(wait, |attempt| {
-            let section = match (outer, &self.batch) {
-                (Some(outer), _) if outer.belongs_to(self) => outer,
-                (None, Some(batch)) => {
-                    let (turn, tenancy) = batch.enter(attempt, || {
-                        loop {
-                            let grant = queue::acquire(attempt, access.role())?;
-                            if let Some(tenancy) = self.move_in(attempt, access, grant.into())? {
-                                return Ok(tenancy);
-                            }
-                        }
-                    })?;
-                    Section::new(self, access, Entry::Turn(turn), tenancy)
+            loop {
+                let section = match (&outer, &self.batch) {
+                    (Some(outer), _) if outer.belongs_to(self) => outer.clone(),
+                    (None, Some(batch)) => self.enter_batch(attempt, access, batch)?,
+                    (outer, _) => self.enter(attempt, access, outer.as_deref())?,
+                };
+                let hold = Hold::new(section);
+                let opened = (|| {
+                    if !wait.accepts_poison {
+                        self.check_poison()?;
+                    }
+                    let value = open(&hold)?;
+                    Ok(
+                        (wait.is_provisional || outer.is_some() || hold.mark(attempt)?)
+                            .then_some(value),
+                    )
+                })();
+                match opened {
+                    Ok(Some(value)) => return Ok((value, hold)),
+                    Ok(None) => {}
+                    Err(error) => {
+                        // The next thread would fail too, so the rest of the slice is no use.
+                        drop(self.batch.as_ref().map(|batch| batch.close()));
+                        return Err(error);
+                    }
                 }
-                (outer, _) => self.enter(attempt, access, outer)?,
-            };
-            if !wait.accepts_poison {
-                self.check_poison()?;
             }
-            let hold = Hold::new(section);
-            Ok((open(&hold)?, hold))
         })
+    }
+
+    fn enter_batch(
+        self: &Arc<Self>,
+        attempt: &Attempt<'_>,
+        access: Access,
+        batch: &Arc<Batch>,
+    ) -> Result<Arc<Section>> {
+        let (turn, tenancy) = batch.enter(attempt, || {
+            loop {
+                let grant = queue::acquire(attempt, access.role())?;
+                if let Some(tenancy) = self.move_in(attempt, grant.into())? {
+                    return Ok(tenancy);
+                }
+            }
+        })?;
+        Ok(Section::new(self, access, Entry::Turn(turn), tenancy))
     }
 
     /// The section of this thread that a new guard can join. Fails if one is in the way for good.
@@ -158,17 +182,17 @@ impl RawLock {
         self: &Arc<Self>,
         attempt: &Attempt<'_>,
         access: Access,
-        outer: Option<Arc<Section>>,
+        outer: Option<&Section>,
     ) -> Result<Arc<Section>> {
         loop {
-            let grant = match outer.as_ref().map(|outer| &outer.tenancy.grant) {
+            let grant = match outer.map(|outer| &outer.tenancy.grant) {
                 Some(grant) if grant.is_held() => grant.clone(),
                 Some(grant) => return Err(grant.tenure.lost()),
                 None => queue::acquire(attempt, access.role())?.into(),
             };
             match self.gate.try_enter(access.is_exclusive()) {
                 Ok(pass) => {
-                    if let Some(tenancy) = self.move_in(attempt, access, grant)? {
+                    if let Some(tenancy) = self.move_in(attempt, grant)? {
                         return Ok(Section::new(self, access, Entry::Pass(pass), tenancy));
                     }
                 }
@@ -186,12 +210,7 @@ impl RawLock {
     }
 
     /// Reads what the lock keeps in ZooKeeper. `None` if the grant was lost meanwhile.
-    fn move_in(
-        &self,
-        attempt: &Attempt<'_>,
-        access: Access,
-        grant: Arc<Grant>,
-    ) -> Result<Option<Arc<Tenancy>>> {
+    fn move_in(&self, attempt: &Attempt<'_>, grant: Arc<Grant>) -> Result<Option<Arc<Tenancy>>> {
         let granted = Instant::now();
         let ledger = self
             .is_stored
@@ -199,9 +218,7 @@ impl RawLock {
             .transpose()?
             .map(Arc::new);
         let found_mark = self.is_robust && grant.finds_mark(attempt)?;
-        if self.is_robust && access.is_exclusive() && !found_mark {
-            grant.mark(attempt)?;
-        }
+
         if !grant.is_held() {
             return Ok(None);
         }
@@ -212,6 +229,7 @@ impl RawLock {
             grant,
             ledger,
             granted,
+            needs_mark: AtomicBool::new(self.is_robust && !found_mark),
         })))
     }
 

@@ -7,7 +7,7 @@ use std::io;
 
 use super::jute::malformed;
 
-/// An operation that succeeds or fails together with the request it rides on.
+/// An operation that goes with a request. Those on a write succeed or fail together with it.
 #[derive(Clone, Copy)]
 pub(crate) enum Rider<'a> {
     /// The node must exist.
@@ -16,6 +16,8 @@ pub(crate) enum Rider<'a> {
     Delete(&'a str),
     /// The request is made at this path too.
     Also(&'a str),
+    /// On a read: the node is watched, and reported as deleted if it is missing.
+    Watch(&'a str),
 }
 
 pub(super) struct Envelope<'a> {
@@ -30,6 +32,7 @@ pub(super) fn seal(connection: u64, path: &str, riders: &[Rider<'_>]) -> String 
         Rider::Exists(path) => ["\0E", path],
         Rider::Delete(path) => ["\0D", path],
         Rider::Also(path) => ["\0A", path],
+        Rider::Watch(path) => ["\0W", path],
     }));
     sealed
 }
@@ -42,6 +45,7 @@ pub(super) fn open(sealed: &str) -> io::Result<Envelope<'_>> {
         Some(("E", path)) => Ok(Rider::Exists(path)),
         Some(("D", path)) => Ok(Rider::Delete(path)),
         Some(("A", path)) => Ok(Rider::Also(path)),
+        Some(("W", path)) => Ok(Rider::Watch(path)),
         _ => Err(malformed()),
     });
     Ok(Envelope {

@@ -12,6 +12,7 @@ use crate::clock::{self, Moment};
 
 const EPHEMERAL_SEQUENTIAL: i32 = 3;
 const CONTAINER: i32 = 4;
+const DELETED: i32 = 2;
 /// The xid of every reply to the crate, whose own count would in time run into the reserved ones.
 const ANY_XID: i32 = 1;
 
@@ -19,6 +20,8 @@ const ANY_XID: i32 = 1;
 pub(super) struct Exchange {
     pending: VecDeque<Pending>,
     last_xid: i32,
+    /// Why a watch could not be set, for the request that it rode on.
+    refusal: Option<i32>,
     /// The crate has asked to close the session.
     pub closing: bool,
 }
@@ -38,17 +41,19 @@ enum Expect {
     /// A sequential create, whose listing has the next xid.
     Create,
     Listing(Result<String, i32>),
+    /// A rider on the next plain request.
+    Watch(String),
     /// Never sent: the crate gets this code when its turn comes.
     Answer(i32),
     Auth,
-    Ping,
+    Sync,
     Heartbeat,
 }
 
 /// What a reply says about the session.
 #[derive(Default)]
 pub(super) struct Evidence {
-    /// The relay's own heartbeat or ping was answered.
+    /// The relay's own heartbeat was answered.
     pub beat: bool,
     /// A write of this session passed through the quorum.
     pub committed: bool,
@@ -84,10 +89,9 @@ impl Exchange {
             .bytes(digest);
     }
 
-    pub(super) fn ping(&mut self, server: &mut Vec<u8>) {
-        Frame::new(server)
-            .int(self.expect(xid::PING, Expect::Ping))
-            .int(op::PING);
+    /// The heartbeat of an idle client: it goes to the leader and back, but is not logged.
+    pub(super) fn sync(&mut self, server: &mut Vec<u8>) {
+        self.begin(server, op::SYNC, Expect::Sync).bytes("/");
     }
 
     /// A write that changes nothing and needs no permission: a multi of one check.
@@ -150,7 +154,14 @@ impl Exchange {
                 .int(op::GET_CHILDREN)
                 .bytes(directory)
                 .flag(false);
-        } else if riders.is_empty() {
+        } else if riders.is_empty() || op == op::GET_DATA {
+            for rider in riders {
+                if let Rider::Watch(path) = *rider {
+                    self.begin(server, op::GET_DATA, Expect::Watch(path.into()))
+                        .bytes(path)
+                        .flag(true);
+                }
+            }
             // Under the crate's opcode, a container would be a plain node.
             let sent_as = if creates(CONTAINER) {
                 op::CREATE_CONTAINER
@@ -171,6 +182,7 @@ impl Exchange {
                     Rider::Exists(path) => frame.step(op::CHECK).bytes(path).int(-1),
                     Rider::Delete(path) => frame.step(op::DELETE).bytes(path).int(-1),
                     Rider::Also(path) => frame.step(op).bytes(path).raw(rest),
+                    Rider::Watch(_) => continue,
                 };
             }
             frame.step(op).bytes(path).raw(rest).step(op::NONE);
@@ -198,7 +210,15 @@ impl Exchange {
             ..Evidence::default()
         };
         match &mut pending.expect {
-            Expect::Plain(op) => answer(local, status, checked_body(*op, status, reply)?),
+            Expect::Plain(op) => {
+                let status = self.refusal.take().unwrap_or(status);
+                answer(local, status, checked_body(*op, status, reply)?);
+            }
+            Expect::Watch(path) => match status {
+                code::OK => {}
+                code::NO_NODE => announce(local, DELETED, path),
+                status => self.refusal = Some(status),
+            },
             Expect::Multi { .. } if status != code::OK => answer(local, status, &[]),
             Expect::Multi { op, riders } => {
                 let (status, body) = outcome(reply, *riders)?;
@@ -234,7 +254,7 @@ impl Exchange {
                     )));
                 }
             },
-            Expect::Ping => evidence.beat = true,
+            Expect::Sync => evidence.beat = status == code::OK,
             Expect::Auth => {}
             Expect::Answer(_) => return Err(malformed()),
         }
@@ -252,9 +272,10 @@ impl Exchange {
 
     /// The connection is gone: fails whatever the crate still waits for.
     pub(super) fn abandon(&mut self, local: &mut Vec<u8>) {
+        self.refusal = None;
         for pending in self.pending.drain(..) {
             match pending.expect {
-                Expect::Auth | Expect::Ping | Expect::Heartbeat => {}
+                Expect::Watch(_) | Expect::Auth | Expect::Sync | Expect::Heartbeat => {}
                 Expect::Answer(status) => answer(local, status, &[]),
                 Expect::Plain(op::CLOSE_SESSION) => answer(local, code::OK, &[]),
                 _ => answer(local, code::CONNECTION_LOSS, &[]),
@@ -329,15 +350,19 @@ fn created(mut reply: Reader<'_>) -> io::Result<String> {
 }
 
 fn pass_event(mut event: Reader<'_>, local: &mut Vec<u8>) -> io::Result<()> {
-    const CONNECTED: i32 = 3;
     let (kind, _, path) = (event.int()?, event.int()?, event.text()?);
     // Created, deleted, data changed, children changed.
     if (1..=4).contains(&kind) {
-        Frame::new(local)
-            .reply(xid::EVENT, code::OK)
-            .int(kind)
-            .int(CONNECTED)
-            .bytes(path);
+        announce(local, kind, path);
     }
     Ok(())
+}
+
+fn announce(local: &mut Vec<u8>, event: i32, path: &str) {
+    const CONNECTED: i32 = 3;
+    Frame::new(local)
+        .reply(xid::EVENT, code::OK)
+        .int(event)
+        .int(CONNECTED)
+        .bytes(path);
 }

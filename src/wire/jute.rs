@@ -9,6 +9,7 @@ pub(super) mod op {
     pub const GET_DATA: i32 = 4;
     pub const SET_DATA: i32 = 5;
     pub const GET_CHILDREN: i32 = 8;
+    pub const SYNC: i32 = 9;
     pub const PING: i32 = 11;
     pub const CHECK: i32 = 13;
     pub const MULTI: i32 = 14;
@@ -22,7 +23,7 @@ pub(super) mod op {
 
 pub(super) mod xid {
     pub const EVENT: i32 = -1;
-    pub const PING: i32 = -2;
+
     pub const AUTH: i32 = -4;
 }
 

@@ -179,6 +179,16 @@ impl Line<'_> {
         }))
     }
 
+    /// Watches several nodes in one round trip, and returns whether `last` exists. If one of the
+    /// `others` does not, an event says so.
+    pub(crate) fn watch_all(&self, others: &[&str], last: &str) -> Reply<bool> {
+        let riders: Vec<_> = others.iter().map(|path| Rider::Watch(path)).collect();
+        match self.call(last, &riders, |zk, path| zk.get_data(path, true)) {
+            Err(Fault::NoNode) => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
     /// Whether the node exists. Sets a watch either way.
     pub(crate) fn watch_for(&self, path: &str) -> Reply<bool> {
         self.call(path, &[], |zk, path| zk.exists(path, true))

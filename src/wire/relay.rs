@@ -20,7 +20,9 @@ use crate::clock::{self, Moment};
 const LOCAL: Token = Token(0);
 const SERVER: Token = Token(1);
 const LOOKUP: Token = Token(2);
-const HEARTBEATS_PER_TIMEOUT: u32 = 10;
+/// At this rate a lease always has over 0.45 of a timeout left: enough to outlast an outage of a
+/// third, and reconnect.
+const HEARTBEATS_PER_TIMEOUT: u32 = 16;
 
 struct Relay<'a> {
     config: Config,
@@ -214,7 +216,7 @@ impl Relay<'_> {
             connection.next_beat = now + self.link.timeout / HEARTBEATS_PER_TIMEOUT;
             match self.observer.has_nodes() {
                 true => self.exchange.heartbeat(&mut connection.stream.outbox),
-                false => self.exchange.ping(&mut connection.stream.outbox),
+                false => self.exchange.sync(&mut connection.stream.outbox),
             }
         }
         connection.stream.flush()?;
@@ -293,12 +295,17 @@ impl Relay<'_> {
                     continue;
                 };
                 let evidence = self.exchange.reply(frame, &mut self.local.outbox)?;
+                if !evidence.beat && !evidence.committed {
+                    continue;
+                }
+                let now = clock::now();
+                let renewed = pulse.round_trip(evidence.sent, now);
                 if evidence.beat {
-                    pulse.beat(evidence.sent, clock::now());
+                    pulse.heartbeat(evidence.sent, now);
+                    self.observer.measured(now - evidence.sent);
                 }
                 if evidence.committed {
-                    self.observer
-                        .renewed(self.link, pulse.vouched_by(evidence.sent));
+                    self.observer.renewed(self.link, renewed);
                     if !std::mem::replace(&mut connection.live, true) {
                         log::debug!(
                             "connected to {}, session timeout {:?}",

@@ -8,8 +8,11 @@ use crate::history::{self, Event, History, Record, Time, now};
 use crate::plan::Workload;
 use crate::worker::{self, Brief, Order, Trust, Worker};
 
-/// Pauses a holder until a rival has had the lock, and returns the rules that this broke.
-fn pause_a_holder(trust: Trust) -> Vec<Rule> {
+/// Pauses a holder until a rival has had the lock, and checks which rules this broke.
+fn pause_a_holder(trust: Trust, expected: &[Rule]) {
+    if let Some(parent) = common::parent() {
+        return worker::serve(&parent);
+    }
     let directory = history::new_directory(&format!("trust-{trust:?}"));
     let servers = format!(
         "{}{}",
@@ -43,7 +46,7 @@ fn pause_a_holder(trust: Trust) -> Vec<Rule> {
     holder.order(linger);
     holder.await_obeyed(linger);
     await_from(&holder, now(), |event| {
-        matches!(event, Event::Held(_) | Event::Lapsed)
+        matches!(event, Event::Held(_) | Event::Lapsed(_))
     });
     holder.child.pause();
 
@@ -54,28 +57,24 @@ fn pause_a_holder(trust: Trust) -> Vec<Rule> {
     await_from(&holder, 0, |event| matches!(event, Event::Retired));
 
     drop((holder, rival));
-    let mut rules = Vec::from_iter(
-        check::safety(history.read())
-            .iter()
-            .map(|violation| violation.rule),
-    );
+    let violations = check::safety(history.read());
+    let mut rules = Vec::from_iter(violations.iter().map(|violation| violation.rule));
     rules.dedup();
+    assert_eq!(
+        rules,
+        expected,
+        "{violations:?}; history in {}",
+        directory.display()
+    );
     fs::remove_dir_all(directory).unwrap();
-    rules
 }
 
 #[test]
 fn a_holder_that_trusts_its_grant_is_caught() {
-    match common::parent() {
-        Some(parent) => worker::serve(&parent),
-        None => assert_eq!(pause_a_holder(Trust::Grant), [Rule::Exclusion]),
-    }
+    pause_a_holder(Trust::Grant, &[Rule::Exclusion]);
 }
 
 #[test]
 fn a_holder_that_asks_its_lease_is_cleared() {
-    match common::parent() {
-        Some(parent) => worker::serve(&parent),
-        None => assert_eq!(pause_a_holder(Trust::Lease), []),
-    }
+    pause_a_holder(Trust::Lease, &[]);
 }

@@ -26,7 +26,7 @@ const CLIENT_DECKS: [&[Fault]; 2] = [
 const SERVER_DECK: &[Fault] = &[Fault::Isolate, Fault::Restart];
 
 /// The time that workers get to take some locks and linger in them before a fault strikes.
-const WARNING: Duration = Duration::from_millis(300);
+const WARNING: Duration = Duration::from_millis(500);
 
 pub struct Storm<'a> {
     cluster: &'a Cluster,
@@ -53,7 +53,7 @@ impl<'a> Storm<'a> {
                 let rng = rng.fork();
                 let strike = move |fault, rng: &mut Rng| {
                     self.strike_client(fault, &hosts[rng.usize(..hosts.len())], rng);
-                    thread::sleep(Duration::from_millis(rng.u64(200..1200)));
+                    thread::sleep(Duration::from_millis(rng.u64(300..1700)));
                 };
                 lane()
                     .spawn_scoped(scope, move || self.deal(deck, rng, strike))
@@ -102,7 +102,9 @@ impl<'a> Storm<'a> {
         if fault == Fault::LoseReply {
             return self.lose_reply(host, length, rng);
         }
-        worker().order(linger(length, 35));
+        // Lingering holds up the whole fleet, so most of it goes to where a holder may turn stale.
+        let is_mild = matches!(fault, Fault::Kill | Fault::Delay);
+        worker().order(linger(length, if is_mild { 25 } else { 70 }));
         thread::sleep(WARNING);
 
         let network = |inject: &dyn Fn(&FaultProxy)| {
@@ -168,7 +170,7 @@ impl<'a> Storm<'a> {
         if fault == Fault::Isolate {
             // Long enough, at times, for the server to notice.
             let length = length + outage(rng) / 2;
-            self.fleet.order_all(linger(length, 15));
+            self.fleet.order_all(linger(length, 20));
             thread::sleep(WARNING);
             return self.recorded(fault, target, || {
                 cluster.isolate(victim);

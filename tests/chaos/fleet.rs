@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc::Receiver;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use zklock::testing::{Cluster, FaultProxy};
+use zklock::testing::{Cluster, FaultProxy, Request};
 
 use crate::history::{Actor, Event, Recorder};
 use crate::plan::Workload;
@@ -18,10 +19,14 @@ pub struct Host {
     /// One to each server.
     pub proxies: [FaultProxy; 3],
     pub worker: Mutex<Worker>,
+    /// What the current worker has sent.
+    requests: Mutex<[Receiver<Request>; 3]>,
 }
 
 pub struct Fleet {
     pub hosts: Vec<Host>,
+    /// The names, up to the sequence, of the nodes that killed workers asked for.
+    pub names_of_the_dead: Mutex<Vec<String>>,
     recorder: Recorder,
     directory: PathBuf,
     last_process: AtomicU32,
@@ -31,6 +36,7 @@ impl Fleet {
     pub fn start(cluster: &Cluster, directory: &Path, rng: &mut Rng) -> Fleet {
         let mut fleet = Fleet {
             hosts: Vec::new(),
+            names_of_the_dead: Mutex::default(),
             recorder: Recorder::create(directory, Actor::DIRECTOR.process()),
             directory: directory.to_owned(),
             last_process: AtomicU32::new(Actor::DIRECTOR.process()),
@@ -38,8 +44,13 @@ impl Fleet {
         for _ in 0..HOSTS {
             let proxies =
                 [0, 1, 2].map(|index| FaultProxy::start(cluster.server(index).address()).unwrap());
+            let requests = Mutex::new(proxies.each_ref().map(FaultProxy::requests));
             let worker = Mutex::new(fleet.spawn(&proxies, rng));
-            fleet.hosts.push(Host { proxies, worker });
+            fleet.hosts.push(Host {
+                proxies,
+                worker,
+                requests,
+            });
         }
         fleet
     }
@@ -62,6 +73,14 @@ impl Fleet {
         worker.child.kill();
         self.note(Event::Killed(worker.process));
         *worker = self.spawn(&host.proxies, rng);
+
+        // Last, so that the proxies have had time to read the dead worker's last words.
+        for request in host.requests.lock().iter().flat_map(Receiver::try_iter) {
+            let name = request.path().rsplit('/').next().unwrap();
+            if name.starts_with("_c_") && name.ends_with('-') {
+                self.names_of_the_dead.lock().push(name.to_owned());
+            }
+        }
     }
 
     pub fn note(&self, event: Event) {

@@ -78,8 +78,8 @@ pub enum Event {
     /// `is_held()` returned true, and the record's time was read before the call. Loss is final,
     /// so the lease was held from the grant to that time, wherever a pause fell.
     Held(Grant),
-    /// `is_held()` returned false under a guard.
-    Lapsed,
+    /// `is_held()` returned false under a guard of this lock.
+    Lapsed(String),
 
     /// About to add one to the value `read`.
     Adding {

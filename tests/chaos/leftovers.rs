@@ -9,10 +9,10 @@ use crate::common::{Observer, PATIENCE};
 use crate::plan::ROOT;
 
 /// What is still there after background clean-up has had its time.
-pub fn lasting(cluster: &Cluster, observer: &Observer) -> Vec<String> {
+pub fn lasting(cluster: &Cluster, observer: &Observer, dead: &[String]) -> Vec<String> {
     let deadline = Instant::now() + PATIENCE;
     loop {
-        let mut found = nodes(observer);
+        let mut found = strays(&observer.descendants(ROOT), dead);
         found.extend(watches(cluster).expect("every server serves"));
         if found.is_empty() || Instant::now() > deadline {
             return found;
@@ -21,10 +21,19 @@ pub fn lasting(cluster: &Cluster, observer: &Observer) -> Vec<String> {
     }
 }
 
-/// Only stored values, poison and the directories above them may stay.
-fn nodes(observer: &Observer) -> Vec<String> {
-    let all = observer.descendants(ROOT);
-    let lasts = |node: &str| node.ends_with("/_value") || node.ends_with("/_poison");
+/// Only stored values, poison, messages to the dead and the directories above them may stay.
+fn strays(all: &[String], dead: &[String]) -> Vec<String> {
+    let lasts = |node: &str| match node.rsplit('/').next().unwrap() {
+        "_value" | "_poison" => true,
+        // A barrier's receipt and a condvar's signal are persistent, and their addressee deletes them.
+        name => match name
+            .strip_prefix("_passed-")
+            .or(name.strip_prefix("_signal-"))
+        {
+            Some(addressee) => dead.iter().any(|name| addressee.starts_with(name)),
+            None => false,
+        },
+    };
     // A parent comes right before its first child.
     let is_parent = |index: usize, node: &str| {
         all.get(index + 1)
@@ -54,4 +63,27 @@ pub fn watches(cluster: &Cluster) -> Option<Vec<String>> {
         }
     }
     Some(found)
+}
+
+#[test]
+fn contenders_and_empty_directories_are_strays() {
+    let tree = [
+        "/a",
+        "/a/_c_1-lock-0",
+        "/a/_value",
+        "/b",
+        "/bb",
+        "/bb/_poison",
+    ];
+    assert_eq!(
+        strays(&tree.map(String::from), &[]),
+        ["node /a/_c_1-lock-0", "node /b"]
+    );
+}
+
+#[test]
+fn a_receipt_may_stay_only_if_its_party_was_killed() {
+    let tree = ["/a", "/a/_passed-_c_1-party3-", "/a/_passed-_c_2-party3-"];
+    let found = strays(&tree.map(String::from), &["_c_1-party3-".into()]);
+    assert_eq!(found, ["node /a/_passed-_c_2-party3-"]);
 }

@@ -31,17 +31,23 @@ pub fn print(records: &[Record]) {
     let locks = leases::holds(records);
     let pairs = locks.values().flat_map(|holds| holds.windows(2));
     println!(
-        "{} leases proven, {} on the token of the one before; {} lost under a guard; {} poisonings found",
+        "{} leases proven, {} on the token of the one before; {} poisonings found",
         locks.values().map(Vec::len).sum::<usize>(),
         pairs
             .filter(|pair| pair[0].grant.token == pair[1].grant.token)
             .count(),
         events()
-            .filter(|event| matches!(event, Event::Lapsed))
-            .count(),
-        events()
             .filter(|event| matches!(event, Event::Entered { poisoned: true, .. }))
             .count(),
+    );
+
+    let lost = tally(events().filter_map(|event| match event {
+        Event::Lapsed(lock) => lock.split('/').next(),
+        _ => None,
+    }));
+    println!(
+        "{} lost under a guard: {lost:?}",
+        lost.values().sum::<usize>()
     );
 
     let increments = counters::increments(records);

@@ -42,7 +42,7 @@ pub fn run(seed: u64, length: Duration, directory: &Path) -> History {
         leftovers::watches(&cluster).is_some()
     });
     let observer = Observer::connect(leader.address());
-    for leftover in leftovers::lasting(&cluster, &observer) {
+    for leftover in leftovers::lasting(&cluster, &observer, &fleet.names_of_the_dead.lock()) {
         fleet.note(Event::Leftover(leftover));
     }
     for counter in COUNTERS {
@@ -53,7 +53,7 @@ pub fn run(seed: u64, length: Duration, directory: &Path) -> History {
             value,
         });
     }
-    // The end of a session would have swept up for its client.
+    // Had a worker died, the servers would have swept up after it.
     fleet.assert_connected();
     history
 }

@@ -22,7 +22,7 @@ const UNRECORDED: Time = 250_000;
 pub struct Claim {
     pub grant: Grant,
     pub lease: Lease,
-    pub proven: Time,
+    proven: Time,
     recorded: Time,
     has_lapsed: bool,
 }
@@ -54,18 +54,17 @@ impl Runner<'_> {
         })
     }
 
-    /// Claims one lease and stays in its section.
+    /// Stays in the section of one lease, and returns the last time at which it was surely held.
     pub fn hold(
         &mut self,
         lock: impl Display,
         mode: Mode,
         lease: Lease,
         asked: Time,
-    ) -> Result<Claim> {
+    ) -> Result<Time> {
         let mut claims = [self.claim(lock, mode, lease, asked)?];
         self.stay(&mut claims);
-        let [claim] = claims;
-        Ok(claim)
+        Ok(claims[0].proven.max(claims[0].grant.from))
     }
 
     /// The section. It goes on when a lease is lost, so that stale holders try to write.
@@ -107,7 +106,7 @@ impl Runner<'_> {
         match (is_held, claim.has_lapsed) {
             (true, false) => claim.proven = at,
             (true, true) => self.note(Event::Surprise(format!("{:?} came back", claim.grant))),
-            (false, false) => self.note(Event::Lapsed),
+            (false, false) => self.note(Event::Lapsed(claim.grant.lock.clone())),
             (false, true) => {}
         }
         claim.has_lapsed = !is_held;
@@ -134,14 +133,14 @@ impl Runner<'_> {
         **guard += 1;
     }
 
-    /// Settles an increment by the result of `unlock()`.
-    pub fn written(&self, unlocked: Result<()>) -> Result<bool> {
-        self.note(Event::Added(match &unlocked {
-            Ok(()) => Outcome::Acknowledged,
+    /// Settles an increment by the result of `unlock()` or a downgrade.
+    pub fn written<T>(&self, result: Result<T>) -> Result<T> {
+        self.note(Event::Added(match &result {
+            Ok(_) => Outcome::Acknowledged,
             Err(error) if error.kind() == ErrorKind::UnknownOutcome => Outcome::Unknown,
             Err(_) => Outcome::Refused,
         }));
-        unlocked.map(|()| true)
+        result
     }
 
     /// Settles an increment by a call that writes and then goes on, so may fail after the write.

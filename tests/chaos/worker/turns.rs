@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use zklock::{Result, Stored, ZkMultiLock, ZkMutex, ZkOnceLock, ZkRwLockWriteGuard};
+use zklock::{Result, Stored, Wait, ZkMultiLock, ZkMutex, ZkOnceLock, ZkRwLockWriteGuard};
 
 use super::locks::Locks;
 use super::runner::{BEAT, Runner};
@@ -63,7 +63,7 @@ impl Runner<'_> {
         if self.one_in(25) {
             return Ok(self.abandon(guard));
         }
-        self.written(guard.unlock())
+        self.written(guard.unlock()).map(|()| true)
     }
 
     fn read(&mut self, locks: &Locks, asked: Time) -> Result<bool> {
@@ -75,15 +75,15 @@ impl Runner<'_> {
 
     fn write(&mut self, locks: &Locks, asked: Time) -> Result<bool> {
         let mut guard = locks.rwlock.write_with(self.wait())?;
-        let writing = self.hold(Workload::RwLock, Mode::Exclusive, guard.lease(), asked)?;
+        let last_writing = self.hold(Workload::RwLock, Mode::Exclusive, guard.lease(), asked)?;
         self.add(Workload::RwLock, &mut guard);
         if self.rng.bool() {
-            return self.written(guard.unlock());
+            return self.written(guard.unlock()).map(|()| true);
         }
-        let guard = self.written_on_the_way(ZkRwLockWriteGuard::downgrade(guard))?;
+        let guard = self.written(ZkRwLockWriteGuard::downgrade(guard))?;
         let mut reading = self.claim(Workload::RwLock, Mode::Shared, guard.lease(), asked)?;
         // A downgrade leaves no gap for another writer.
-        reading.grant.from = writing.proven.max(writing.grant.from);
+        reading.grant.from = last_writing;
         self.stay(&mut [reading]);
         guard.unlock().map(|()| true)
     }
@@ -185,7 +185,7 @@ impl Runner<'_> {
             false => locks.condvar.notify_all()?,
         }
         self.add(Workload::Condvar, &mut guard);
-        self.written(guard.unlock())
+        self.written(guard.unlock()).map(|()| true)
     }
 
     /// A success is a wake-up that came before the timeout.
@@ -211,7 +211,7 @@ impl Runner<'_> {
         let wait = if self.one_in(8) {
             self.wait()
         } else {
-            zklock::Wait::forever()
+            Wait::forever()
         };
         self.note(Event::Arriving);
         let outcome = locks

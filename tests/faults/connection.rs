@@ -48,29 +48,28 @@ fn a_holder_leaves_a_silent_server_for_another_and_keeps_its_lock() {
     site.await_clean();
 }
 
-#[test]
-fn reconnects_back_off() {
-    let site = Site::with_timeout(LONG);
-    site.during_cut(|| {
-        let (start, before) = (Instant::now(), site.proxy.connections());
-        thread::sleep(Duration::from_secs(2));
-        let connects = site.proxy.connections() - before;
-        let rate = connects as f64 / start.elapsed().as_secs_f64();
-        assert!(rate < 15.0, "{rate} connects a second");
-    });
+fn assert_backs_off(site: &Site) {
+    let (start, before) = (Instant::now(), site.proxy.connections());
+    thread::sleep(Duration::from_secs(2));
+    let connects = site.proxy.connections() - before;
+    let rate = connects as f64 / start.elapsed().as_secs_f64();
+    assert!(rate < 10.0, "{rate} connects a second");
+    eventually("it keeps trying", || site.proxy.connections() > before + 1);
 }
 
 #[test]
-fn a_server_that_hangs_up_after_each_handshake_is_not_hammered() {
-    let proxy = proxy();
-    let _client = connect(proxy.address(), LONG, VICTIM);
-    let hang_up = |_| proxy.lose_request(Outage::Reset, |_| true);
-    let _traps: Vec<_> = (0..500).map(hang_up).collect();
-    proxy.cut();
-    proxy.heal();
+fn reconnects_back_off_from_a_server_that_refuses_them() {
+    let site = Site::with_timeout(LONG);
+    site.during_cut(|| assert_backs_off(&site));
+}
 
-    let start = Instant::now();
-    thread::sleep(Duration::from_secs(2));
-    let rate = proxy.connections() as f64 / start.elapsed().as_secs_f64();
-    assert!(rate < 15.0, "{rate} connects a second");
+#[test]
+fn reconnects_back_off_from_a_server_that_hangs_up_on_each_request() {
+    let site = Site::with_timeout(LONG);
+    let hang_up = |_| (site.proxy).lose_request(Outage::Reset, |r| !r.is_heartbeat());
+    let traps: Vec<_> = (0..1000).map(hang_up).collect();
+    let waiter = site.locks(Kind::Mutex).0.contend(|_| ());
+    assert_backs_off(&site);
+    drop(traps);
+    waiter.join().unwrap();
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use zklock::testing::FaultProxy;
 use zklock::{End, State};
 
+use crate::common::observer;
 use crate::stage::{KINDS, Kind, SHORT, Site, each, pairs};
 
 #[derive(Clone, Copy, Debug)]
@@ -129,5 +130,25 @@ fn waiters_keep_their_places_across_a_reconnect() {
             waiter.join().unwrap();
         }
         assert_eq!(*order.lock().unwrap(), [0, 1, 2, 3]);
+    });
+}
+
+#[test]
+fn a_lease_that_lapsed_stays_lost_and_keeps_its_node_while_the_session_lives() {
+    each(KINDS, |kind| {
+        let site = Site::with_timeout(2 * SHORT);
+        let (ours, theirs) = site.locks(kind);
+        let (held, nodes) = (ours.hold(), site.nodes());
+        let traps = site.hide_replies();
+        held.await_loss();
+        drop(traps);
+
+        // The section may still be running, so its node keeps the others out until the guard goes.
+        site.victim.contenders(&site.path).unwrap();
+        let rival = site.parked(|| theirs.contend(|_| ()));
+        assert!(nodes.iter().all(|node| observer().exists(node)));
+        assert!(!held.is_held());
+        held.unlock_lost();
+        rival.join().unwrap();
     });
 }

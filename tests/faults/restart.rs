@@ -1,44 +1,11 @@
-//! A lone server goes away and comes back, or grants another timeout than was asked for.
+//! A lone server comes back empty, or grants another timeout than was asked for.
 
 use std::time::Duration;
 
 use zklock::testing::{FaultProxy, Server};
-use zklock::{ErrorKind, ZkMutex};
 
 use crate::common::{Observer, eventually};
-use crate::stage::{
-    Held, KINDS, Kind, LONG, Lock, SHORT, VICTIM, assert_lost, connect, ephemerals, failure,
-    open_all,
-};
-
-#[test]
-fn a_restart_keeps_the_session_but_a_lease_that_lapsed_meanwhile_stays_lost() {
-    let server = Server::start().unwrap();
-    let client = connect(server.address(), Duration::from_secs(8), VICTIM);
-    let patient = connect(server.address(), LONG, "patient");
-    let counter = ZkMutex::stored(&client, "/lapsed", 0u32).unwrap();
-    let mut lapsed = counter.lock().unwrap();
-    *lapsed = 99;
-    let locks = open_all(&patient, "/kept", |kind| kind);
-    let holds = locks.each_ref().map(Lock::hold);
-
-    server.stop();
-    assert_lost(&lapsed.lease());
-    server.restart().unwrap();
-    for held in holds {
-        held.unlock().unwrap();
-    }
-
-    // The section may still be running, so its node keeps the others out until the guard goes.
-    assert_eq!(client.contenders("/lapsed").unwrap().len(), 1);
-    let theirs = Kind::Mutex.open(&patient, "/lapsed");
-    let rival = theirs.contend(|_| ());
-    rival.assert_blocked();
-    assert!(!lapsed.lease().is_held());
-    assert_eq!(failure(lapsed.unlock()), ErrorKind::Lost);
-    rival.join().unwrap();
-    assert!(!Observer::connect(server.address()).exists("/lapsed/_value"));
-}
+use crate::stage::{Held, KINDS, Kind, LONG, Lock, SHORT, VICTIM, connect, ephemerals, open_all};
 
 #[test]
 fn clients_start_afresh_on_a_server_that_comes_back_empty() {

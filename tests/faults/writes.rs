@@ -8,7 +8,7 @@ use zklock::testing::Outage;
 use zklock::{ErrorKind, ZkMutex, ZkRwLock, ZkRwLockWriteGuard};
 
 use crate::common::{PATIENCE, observer};
-use crate::stage::{GLANCE, Site, Task, assert_lost, each, failure, patiently};
+use crate::stage::{GLANCE, SHORT, Site, Task, assert_lost, each, failure, patiently};
 
 /// A site where the counter has been written `writes` times, and is that number.
 fn counted(writes: u32) -> Site {
@@ -125,6 +125,31 @@ fn a_successor_writing_the_same_bytes_does_not_pass_for_our_write() {
         assert!([ErrorKind::Lost, ErrorKind::UnknownOutcome].contains(&outcome));
         assert_eq!(site.stored(), (777_777, writes as i32 + 1));
     });
+}
+
+#[test]
+fn a_holder_whose_lease_lapsed_does_not_write_though_its_node_survives() {
+    let site = Site::with_timeout(2 * SHORT);
+    let counter = site.counter(&site.victim);
+    let mut lapsed = counter.lock().unwrap();
+    *lapsed = 99;
+    let traps = site.hide_replies();
+    assert_lost(&lapsed.lease());
+    drop(traps);
+    assert_eq!(site.victim.contenders(&site.path).unwrap().len(), 1);
+    assert_eq!(failure(lapsed.unlock()), ErrorKind::Lost);
+    assert_eq!(site.stored(), (0, 0));
+}
+
+#[test]
+fn a_value_changed_from_outside_during_a_hold_is_not_overwritten() {
+    let site = counted(1);
+    let counter = site.counter(&site.victim);
+    let mut guard = counter.lock().unwrap();
+    *guard = 99;
+    observer().set_data(&site.below("_value"), b"5");
+    assert_eq!(failure(guard.unlock()), ErrorKind::Lost);
+    assert_eq!(site.stored(), (5, 2));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use zklock::testing::FaultProxy;
+use zklock::testing::{FaultProxy, Outage, Trap};
 use zklock::{Client, Retry, State, Stored, ZkMutex};
 
 use super::{Kind, LONG, Lock, Task, connect};
@@ -127,6 +127,13 @@ impl Site {
         outcome
     }
 
+    /// Until the traps are dropped, the victim's reconnects keep its session alive, but it hears
+    /// nothing more than their handshakes.
+    pub fn hide_replies(&self) -> Vec<Trap> {
+        let hide = |_| self.proxy.lose_reply(Outage::Reset, |_| true);
+        (0..1000).map(hide).collect()
+    }
+
     /// Ends the victim's session, and runs `meanwhile` before the victim can learn of it.
     pub fn during_expiry<T>(&self, meanwhile: impl FnOnce() -> T) -> T {
         self.during_cut(|| {
@@ -144,9 +151,13 @@ impl Drop for Site {
     }
 }
 
-/// The full paths of the ephemeral nodes below `path`.
+/// The full paths of the nodes below `path` that contenders, parties and sleepers made.
 pub fn ephemerals(observer: &Observer, path: &str) -> Vec<String> {
-    let mut nodes = observer.descendants(path);
-    nodes.retain(|node| observer.stat(node).is_some_and(|s| s.ephemeral_owner != 0));
-    nodes
+    let expand = |name: String| match format!("{path}/{name}") {
+        child if name.starts_with("_c_") => vec![child],
+        child if !name.starts_with('_') => ephemerals(observer, &child),
+        _ => Vec::new(),
+    };
+    let children = observer.children(path).into_iter();
+    children.flat_map(expand).collect()
 }

@@ -58,6 +58,8 @@ fn meet(run: &Run, first: &Client, second: &Client) {
     assert!(!first.ends_within(GLANCE / 5), "one party opened it");
     let second = arrive(run, second);
     assert_ne!(first.join(), second.join(), "exactly one party leads");
+    let receipts = || observer().children(&run.path);
+    eventually("no receipt is left", || receipts().is_empty());
 }
 
 #[test]

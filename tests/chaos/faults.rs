@@ -2,8 +2,8 @@
 //! of the hosts. Each lane has its own generator, so a seed fixes its sequence of faults.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{slice, thread};
 
 use fastrand::Rng;
 use zklock::testing::{Cluster, FaultProxy, Outage, Request};
@@ -11,7 +11,7 @@ use zklock::testing::{Cluster, FaultProxy, Outage, Request};
 use crate::fleet::{Fleet, Host};
 use crate::history::{Event, micros, now};
 use crate::plan::{Fault, SESSION_TIMEOUT};
-use crate::worker::Order;
+use crate::worker::{LINGERING, Order};
 
 const CLIENT_DECKS: [&[Fault]; 2] = [
     &[Fault::Kill, Fault::Pause, Fault::Silence, Fault::LoseReply],
@@ -25,8 +25,8 @@ const CLIENT_DECKS: [&[Fault]; 2] = [
 ];
 const SERVER_DECK: &[Fault] = &[Fault::Isolate, Fault::Restart];
 
-/// The time that workers get to take some locks and linger in them before a fault strikes.
-const WARNING: Duration = Duration::from_millis(500);
+/// The most time that workers get to take some locks and linger in them before a fault strikes.
+const WARNING: Duration = Duration::from_secs(2);
 
 pub struct Storm<'a> {
     cluster: &'a Cluster,
@@ -53,7 +53,7 @@ impl<'a> Storm<'a> {
                 let rng = rng.fork();
                 let strike = move |fault, rng: &mut Rng| {
                     self.strike_client(fault, &hosts[rng.usize(..hosts.len())], rng);
-                    thread::sleep(Duration::from_millis(rng.u64(300..1700)));
+                    thread::sleep(Duration::from_millis(rng.u64(300..1500)));
                 };
                 lane()
                     .spawn_scoped(scope, move || self.deal(deck, rng, strike))
@@ -104,8 +104,7 @@ impl<'a> Storm<'a> {
         }
         // Lingering holds up the whole fleet, so most of it goes to where a holder may turn stale.
         let is_mild = matches!(fault, Fault::Kill | Fault::Delay);
-        worker().order(linger(length, if is_mild { 25 } else { 70 }));
-        thread::sleep(WARNING);
+        catch_holding(slice::from_ref(host), length, if is_mild { 25 } else { 60 });
 
         let network = |inject: &dyn Fn(&FaultProxy)| {
             host.proxies.iter().for_each(inject);
@@ -170,8 +169,7 @@ impl<'a> Storm<'a> {
         if fault == Fault::Isolate {
             // Long enough, at times, for the server to notice.
             let length = length + outage(rng) / 2;
-            self.fleet.order_all(linger(length, 20));
-            thread::sleep(WARNING);
+            catch_holding(&self.fleet.hosts, length, 20);
             return self.recorded(fault, target, || {
                 cluster.isolate(victim);
                 thread::sleep(length);
@@ -205,11 +203,28 @@ fn outage(rng: &mut Rng) -> Duration {
     SESSION_TIMEOUT * percent / 100
 }
 
-fn linger(outage: Duration, percent: u8) -> Order {
-    Order::Linger {
-        until: now() + micros(WARNING + outage),
-        percent,
+/// Returns once some holder on these hosts will stay in its section for the whole `outage`.
+fn catch_holding(hosts: &[Host], outage: Duration, percent: u8) {
+    let linger = |length| {
+        let until = now() + micros(length);
+        hosts
+            .iter()
+            .for_each(|host| host.worker.lock().order(Order::Linger { until, percent }));
+    };
+    let mouths = Vec::from_iter(
+        hosts
+            .iter()
+            .map(|host| host.worker.lock().child.lines().clone()),
+    );
+    let heard = || mouths.iter().flat_map(|lines| lines.try_iter());
+    heard().for_each(drop);
+
+    linger(WARNING + outage);
+    let deadline = Instant::now() + WARNING;
+    while !heard().any(|line| line == LINGERING) && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(50));
     }
+    linger(outage);
 }
 
 struct End<'a>(&'a AtomicBool);

@@ -52,6 +52,9 @@ pub enum Order {
     AwaitConnection,
 }
 
+/// What a worker says when one of its holders begins to linger.
+pub const LINGERING: &str = "lingering";
+
 fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap()
 }
@@ -82,8 +85,9 @@ impl Worker {
     }
 }
 
-/// The orders in force.
-struct Standing {
+/// The orders in force, and who gave them.
+struct Standing<'a> {
+    parent: &'a Parent,
     linger_until: AtomicU64,
     linger_percent: AtomicU8,
     is_recovering: AtomicBool,
@@ -106,6 +110,7 @@ pub fn serve(parent: &Parent) {
 
     let locks = Locks::new(connect(&brief)).unwrap();
     let standing = Standing {
+        parent,
         linger_until: AtomicU64::new(0),
         linger_percent: AtomicU8::new(0),
         is_recovering: AtomicBool::new(false),

@@ -30,7 +30,7 @@ const EXCUSED: [ErrorKind; 5] = [
 pub struct Runner<'a> {
     pub actor: Actor,
     pub recorder: &'a Recorder,
-    pub standing: &'a Standing,
+    pub standing: &'a Standing<'a>,
     pub trust: Trust,
     pub rng: Rng,
     /// The leases of the current turn, and whether one was seen to be lost.
@@ -42,7 +42,7 @@ impl<'a> Runner<'a> {
     pub fn new(
         actor: Actor,
         recorder: &'a Recorder,
-        standing: &'a Standing,
+        standing: &'a Standing<'a>,
         trust: Trust,
         rng: Rng,
     ) -> Self {

@@ -4,13 +4,13 @@ use std::fmt::Display;
 use std::ops::DerefMut;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::SeqCst;
-use std::thread;
 use std::time::Duration;
+use std::{mem, thread};
 
 use zklock::{ErrorKind, Lease, Result};
 
-use super::Trust;
 use super::runner::Runner;
+use super::{LINGERING, Trust};
 use crate::history::{Event, Grant, Mode, Outcome, Record, Time, now};
 
 /// How often a holder asks its lease.
@@ -76,14 +76,16 @@ impl Runner<'_> {
         };
         let own_end = now() + self.rng.u64(..longest);
         let dice = self.rng.u8(..100);
+        let mut has_told = false;
         loop {
             let at = now();
-            let lingers = dice < self.standing.linger_percent.load(SeqCst);
-            let end = own_end.max(if lingers {
-                self.standing.linger_until.load(SeqCst)
-            } else {
-                0
-            });
+            let mut end = own_end;
+            if dice < self.standing.linger_percent.load(SeqCst) {
+                end = end.max(self.standing.linger_until.load(SeqCst));
+            }
+            if end > own_end && !mem::replace(&mut has_told, true) {
+                self.standing.parent.say(LINGERING);
+            }
             for claim in &mut *claims {
                 self.prove(claim, at);
                 if claim.has_lapsed

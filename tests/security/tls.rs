@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use zklock::testing::{FaultProxy, Server};
-use zklock::{Acl, Client, ErrorKind, Tls, ZkMutex};
+use zklock::{Acl, Client, ErrorKind, Retry, Tls, ZkMutex};
 
 use crate::common::{self, PATIENCE, unique_path};
 use crate::pki::{self, Authority, CA, Identity, MUTUAL};
@@ -52,7 +52,9 @@ fn assert_fails(outcome: zklock::Result<Client>, kind: ErrorKind, words: &[&str]
 fn assert_refused(server: &Server, host: &str, tls: Tls, words: &[&str]) {
     let proxy = FaultProxy::start(by_address(server)).unwrap();
     let address = proxy.address().replace("127.0.0.1", host);
-    let outcome = anonymous(&address).tls(tls).connect();
+    // The longest pause, so that no second round starts before a slow caller hears of the first.
+    let retry = Retry::exponential(Duration::from_secs(1), 20);
+    let outcome = anonymous(&address).retry(retry).tls(tls).connect();
     assert_fails(outcome, ErrorKind::PermissionDenied, words);
     assert_eq!(proxy.connections(), 1);
 }

@@ -87,3 +87,7 @@ pub use sync::{
 pub use wait::{Cancel, Wait};
 #[cfg(feature = "tls")]
 pub use wire::Tls;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

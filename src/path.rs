@@ -123,12 +123,19 @@ fn is_forbidden(c: char) -> bool {
 
 /// A directory with such a name would pass for a part of the lock above it.
 fn is_reserved(segment: &str) -> bool {
-    let numbered = segment.ends_with(|c: char| c.is_ascii_digit());
-    let contender = segment.starts_with("_c_") || segment.contains("lock__");
-    matches!(segment, VALUE | POISON)
-        || segment.starts_with(SIGNAL)
-        || segment.starts_with(RECEIPT)
-        || (numbered && contender)
+    let prefixed = [SIGNAL, RECEIPT]
+        .iter()
+        .any(|prefix| segment.starts_with(prefix));
+    matches!(segment, VALUE | POISON) || prefixed || ends_as_contender(segment)
+}
+
+fn ends_as_contender(segment: &str) -> bool {
+    let head = segment.trim_end_matches(|c: char| c.is_ascii_digit());
+    let marker = head.trim_end_matches('-');
+    let is_marked = ["-lock", "lock__", "__READ__", "__WRIT__"]
+        .iter()
+        .any(|end| marker.ends_with(end));
+    segment.len() - head.len() >= 9 && (is_marked || marker == "lock" || marker.starts_with("_c_"))
 }
 
 /// Turns any text into one valid path segment. Different texts give different segments.
@@ -154,6 +161,7 @@ pub fn escape(key: &str) -> String {
         if matches!(c, '/' | '%')
             || is_forbidden(c)
             || (first && special)
+            || (rest.is_empty() && ends_as_contender(key))
             || (c == '_' && (first || rest.starts_with('_')))
             || (c.is_whitespace() && (first || rest.is_empty()))
         {
@@ -185,7 +193,8 @@ mod tests {
             "_value",
             "__lock__",
             "lock",
-            "1",
+            "-lock-",
+            "0000000001",
             " ",
             "\0",
             "é",

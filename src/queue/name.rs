@@ -26,7 +26,14 @@ const MARKERS: [(Role, &str); 6] = [
     (Role::Sleeper, "-wait-"),
     (Role::LocalSleeper, "-local-"),
 ];
-const KAZOO_MARKERS: [(Role, &str); 2] = [(Role::Lock, "__lock__"), (Role::Read, "__rlock__")];
+/// What counts without Curator's prefix too: to overlook a holder would be to enter beside it.
+const FOREIGN_MARKERS: [(Role, &str); 5] = [
+    (Role::Lock, "-lock-"),
+    (Role::Read, "__READ__"),
+    (Role::Write, "__WRIT__"),
+    (Role::Lock, "__lock__"),
+    (Role::Read, "__rlock__"),
+];
 const PARTY: &str = "-party";
 
 impl Role {
@@ -50,7 +57,7 @@ impl Role {
                 .map(|&(role, _)| role)
         };
         if !prefix.starts_with(PREFIX) {
-            return find(&KAZOO_MARKERS);
+            return find(&FOREIGN_MARKERS).or((prefix == "lock-").then_some(Role::Lock));
         }
         find(&MARKERS).or_else(|| {
             let (_, parties) = prefix.strip_suffix('-')?.rsplit_once(PARTY)?;
@@ -103,14 +110,20 @@ mod tests {
             for sequence in [0, 7, i32::MAX, i32::MIN, -1] {
                 let name = format!("{}{sequence:010}", role.fresh_prefix());
                 assert_eq!(parse(&name), Some((role, sequence)), "{name}");
+                assert!(
+                    crate::path::clean(&format!("/{name}"), true).is_err(),
+                    "{name}"
+                );
             }
         }
     }
 
     #[test]
-    fn kazoo_names_are_contenders_and_other_children_are_not() {
+    fn foreign_names_are_contenders_and_other_children_are_not() {
         assert_eq!(parse("9f__lock__0000000003"), Some((Role::Lock, 3)));
         assert_eq!(parse("9f__rlock__0000000004"), Some((Role::Read, 4)));
+        assert_eq!(parse("job-lock-0000000001"), Some((Role::Lock, 1)));
+        assert_eq!(parse("lock-0000000002"), Some((Role::Lock, 2)));
         for other in [
             "",
             "0",
@@ -119,7 +132,7 @@ mod tests {
             "é",
             "_c_x-lock-",
             "_c_x-lock-12",
-            "job-lock-0000000001",
+            "block-0000000001",
         ] {
             assert_eq!(parse(other), None, "{other}");
         }

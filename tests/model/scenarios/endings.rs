@@ -1,0 +1,96 @@
+//! A cancellation, a deadline, a close or an outage races with a thread that is going to sleep.
+
+use super::*;
+use crate::Retry;
+
+#[test]
+fn a_cancel_ends_a_wait_at_any_point_and_the_next_waiter_moves_up() {
+    explore(|a, b| {
+        let held = mutex(a);
+        let guard = held.lock().unwrap();
+        let quitter = visit(&mutex(b), fickle(300));
+        sim::dawdle(300);
+        let next = visit(&mutex(b), patient());
+        assert_eq!(join(quitter), Err(ErrorKind::Cancelled));
+        drop(guard);
+        assert_eq!(join(next), Ok(()));
+    });
+}
+
+#[test]
+fn a_cancel_ends_a_wait_for_a_link() {
+    explore(|a, _| {
+        network(a).cut();
+        settle();
+        for _ in 0..8 {
+            assert_eq!(
+                join(visit(&mutex(a), fickle(40))),
+                Err(ErrorKind::Cancelled)
+            );
+        }
+        network(a).reconnect();
+    });
+}
+
+#[test]
+fn a_deadline_that_falls_on_the_release_leaves_the_lock_to_someone() {
+    explore(|a, b| {
+        let held = mutex(a);
+        let guard = held.lock().unwrap();
+        let timed = visit(&mutex(b), Wait::timeout(SECOND / 10));
+        let next = visit(&mutex(b), patient());
+        thread::sleep(SECOND / 10);
+        drop(guard);
+        assert!(matches!(join(timed), Ok(()) | Err(ErrorKind::TimedOut)));
+        assert_eq!(join(next), Ok(()));
+    });
+}
+
+#[test]
+fn a_request_that_its_caller_abandons_leaves_nothing_behind() {
+    explore(|a, b| {
+        let (held, leg) = (mutex(a), SECOND / 10);
+        let _guard = held.lock().unwrap();
+        *network(b).latency.lock() = leg;
+        let timeout = leg * (1 + sim::pick(7) as u32);
+        let timed = visit(&mutex(b), Wait::timeout(timeout));
+        thread::sleep(timeout);
+        if sim::pick(2) == 0 {
+            flap(60, b);
+        }
+        let start = Instant::now();
+        assert_eq!(timed.join().unwrap(), Err(ErrorKind::TimedOut));
+        assert!(start.elapsed() < crate::session::GRACE + MOMENT);
+        thread::sleep(leg * 20);
+        assert_eq!(Server::with(|server| server.contenders()).len(), 1);
+    });
+}
+
+#[test]
+fn a_close_ends_every_wait_and_every_thread() {
+    explore(|a, b| {
+        let held = mutex(a);
+        let _guard = held.lock().unwrap();
+        let waiters = [(); 2].map(|()| visit(&mutex(b), patient()));
+        let closers = [b.clone(), b.clone()].map(|client| sometime(600, move || client.close()));
+        assert_eq!(waiters.map(join), [Err(ErrorKind::Closed); 2]);
+        closers.into_iter().for_each(join);
+    });
+}
+
+#[test]
+fn a_waiter_without_a_deadline_gives_up_when_the_retries_run_out() {
+    explore(|a, _| {
+        let retry = Retry::exponential(SECOND / 10, 1);
+        let client = Client::builder("").retry(retry).connect().unwrap();
+        let (held, network) = (mutex(a), network(&client));
+        let _guard = held.lock().unwrap();
+        let waiter = visit(&mutex(&client), patient());
+        sim::dawdle(200);
+        network.cut();
+        sim::dawdle(60);
+        network.report_outage();
+        let result = takes(SECOND / 10, || waiter.join().unwrap());
+        assert_eq!(result, Err(ErrorKind::Unavailable));
+    });
+}

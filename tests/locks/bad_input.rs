@@ -1,5 +1,6 @@
 //! Input that is refused with its cause, and input as people type it.
 
+use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use zklock::{
@@ -58,6 +59,16 @@ fn a_server_that_does_not_serve_is_named() {
     proxy.cut();
     let builder = Client::builder(proxy.address()).connection_timeout(Duration::from_millis(300));
     fails_saying(builder.connect(), Unavailable, &[proxy.address()]);
+}
+
+#[test]
+fn a_port_where_nothing_listens_is_named() {
+    // Our own end of a connection: no other program can start to listen there.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let address = stream.local_addr().unwrap().to_string();
+    let builder = Client::builder(&address).connection_timeout(Duration::from_secs(2));
+    fails_saying(builder.connect(), Unavailable, &[&address, "refused"]);
 }
 
 #[test]

@@ -71,3 +71,16 @@ fn a_party_that_times_out_cancels_or_closes_no_longer_counts() {
     fails(finish(closed), ErrorKind::Closed);
     assert_it_takes_three(&path);
 }
+
+#[test]
+fn another_number_of_parties_is_refused_while_someone_waits() {
+    let (path, client) = (unique_path("barrier"), client());
+    let waiting = party(&client, &path, 2, patiently());
+    let wait = |parties| ZkBarrier::new(&client, &path, parties)?.wait_with(patiently());
+    for parties in [1, 3] {
+        fails_saying(wait(parties), ErrorKind::InvalidInput, &[&path, "parties"]);
+    }
+    assert!(!waiting.is_finished());
+    wait(2).unwrap();
+    finish(waiting).unwrap();
+}

@@ -12,8 +12,20 @@ use zklock::{
 
 const SLICE: Duration = Duration::from_millis(10);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flavour {
+macro_rules! flavours {
+    ($($name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Flavour {
+            $($name,)*
+        }
+
+        impl Flavour {
+            pub const ALL: [Flavour; [$($name),*].len()] = [$($name),*];
+        }
+    };
+}
+
+flavours! {
     Mutex,
     StoredMutex,
     RobustMutex,
@@ -46,23 +58,6 @@ impl Flavour {
         RobustBatchedStoredMutex,
         RobustRwLock,
         RobustReentrant,
-    ];
-    pub const ALL: [Flavour; 15] = [
-        Mutex,
-        StoredMutex,
-        RobustMutex,
-        BatchedMutex,
-        BatchedStoredMutex,
-        RobustBatchedStoredMutex,
-        OwnedMutex,
-        RwLock,
-        StoredRwLock,
-        RobustRwLock,
-        Reentrant,
-        StoredReentrant,
-        RobustReentrant,
-        SemaphoreOfOne,
-        MultiLock,
     ];
 
     pub fn open(self, client: &Client, path: &str) -> Arc<dyn Lock> {

@@ -163,21 +163,23 @@ fn a_condvar_signal() {
 }
 
 #[test]
-fn barrier_parties_and_their_roll() {
+fn barrier_parties_and_a_receipt() {
     let (client, path) = (named("me"), unique_path("format"));
-    foreign(&path, "-party3-");
+    let first = foreign(&path, "-party3-");
     let second = party(&client, &path, 3, patiently());
     assert_eq!(layout(&path), ["_c_U-party3-N*=me", "_c_U-party3-N*=other"]);
     let last = zklock::ZkBarrier::new(&client, &path, 3).unwrap();
-    last.wait_with(patiently()).unwrap();
+    assert!(last.wait_with(patiently()).unwrap().is_leader());
     finish(second).unwrap();
-    await_nodes(&path, 1);
-    assert_eq!(layout(&path), ["_c_U-party3-N*=passed\n_c_U-party3-N"]);
-    let roll = String::from_utf8(observer().data(&path).unwrap()).unwrap();
-    assert_eq!(
-        pattern(&roll),
-        format!("passed{}", "\n_c_U-party3-N".repeat(3))
-    );
+
+    let without_number = &first[path.len() + 1..first.len() - 10];
+    let receipt = format!("{path}/_passed-{without_number}");
+    eventually("only the uncollected receipt is left", || {
+        observer().descendants(&path) == [&*receipt]
+    });
+    assert!(nodes(&path).is_empty());
+    let leader = String::from_utf8(observer().data(&receipt).unwrap()).unwrap();
+    assert_eq!(pattern(&format!("{leader}0000000000")), "_c_U-party3-N");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::thread;
 use zklock::{Client, ErrorKind, ZkBarrier, ZkOnceLock, ZkRwLock, ZkSemaphore};
 
 use crate::barrier::assert_it_takes_three;
-use crate::common::{Child, Parent, parent, server, unique_path};
+use crate::common::{Child, Parent, eventually, observer, parent, server, unique_path};
 use crate::condvar::{Stock, customer};
 use crate::flavour::{Flavour, Form};
 use crate::support::*;
@@ -87,7 +87,7 @@ fn a_dead_waiter_neither_blocks_nor_poisons_nor_lets_anyone_in() {
                 .iter()
                 .any(|node| !before.contains(node))
         };
-        crate::common::eventually("the victim queues", joined);
+        eventually("the victim queues", joined);
     }
     let doomed = nodes(&root)
         .into_iter()
@@ -100,9 +100,7 @@ fn a_dead_waiter_neither_blocks_nor_poisons_nor_lets_anyone_in() {
             lock.take(Form::Block)?.unlock()
         })
     });
-    crate::common::eventually("its session expires", || {
-        !crate::common::observer().exists(&doomed)
-    });
+    eventually("its session expires", || !observer().exists(&doomed));
     thread::sleep(BRIEF);
     assert!(!heirs.iter().any(|heir| heir.is_finished()));
     drop(guards);
@@ -161,7 +159,7 @@ fn notify_one_reaches_a_live_waiter_behind_a_dead_one() {
     }) else {
         return;
     };
-    crate::common::eventually("the victim waits", || {
+    eventually("the victim waits", || {
         !nodes(&format!("{root}/grew")).is_empty()
     });
     let (stock, survivor) = (Stock::open(&client(), &root), customer(&root));

@@ -110,3 +110,16 @@ fn reentering_a_lost_hold_fails() {
     drop(outer);
     assert!(mutex.lock().unwrap().lease().is_held());
 }
+
+#[test]
+fn an_inner_guard_may_be_dropped_while_the_value_is_borrowed() {
+    let path = unique_path("reentrant");
+    let mutex = ZkReentrantMutex::stored(&client(), &path, RefCell::new(0)).unwrap();
+    let outer = mutex.lock().unwrap();
+    let mut value = outer.borrow_mut();
+    drop(mutex.lock().unwrap());
+    *value = 1;
+    drop(value);
+    outer.unlock().unwrap();
+    assert_eq!(stored_text(&path).unwrap(), "1");
+}

@@ -2,7 +2,7 @@
 
 use zklock::{ErrorKind, ZkMutex, ZkRwLock, ZkRwLockWriteGuard};
 
-use crate::common::unique_path;
+use crate::common::{observer, unique_path};
 use crate::support::*;
 
 fn mutex(path: &str) -> ZkMutex<()> {
@@ -29,7 +29,7 @@ fn clearing_waits_for_a_live_holder() {
     let (holder, healer) = (mutex(&path), mutex(&path));
     let guard = holder.lock().unwrap();
     let healer = queued(&path, move || healer.clear_poison());
-    assert!(crate::common::observer().exists(&format!("{path}/_poison")));
+    assert!(observer().exists(&format!("{path}/_poison")));
     assert!(!healer.is_finished());
     guard.unlock().unwrap();
     finish(healer).unwrap();

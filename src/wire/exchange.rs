@@ -1,20 +1,20 @@
 //! Carries requests from the crate to the server and replies back, without I/O of its own.
 //!
-//! The crate pairs replies with requests by order alone, and panics on some malformed ones. So
-//! every request gets exactly one reply, in order, and each reply is checked before it is passed.
+//! The crate pairs replies with requests by order alone, so every request gets exactly one reply,
+//! in order, even when it is never sent.
 
 use std::collections::VecDeque;
 use std::io;
 
 use super::envelope::{self, Rider};
-use super::jute::{Frame, Reader, STAT_BYTES, code, malformed, op, xid};
+use super::jute::{Frame, Reader, code, malformed, op, xid};
+use super::replies::{
+    ANY_XID, DELETED, announce, answer, checked_body, created, denied, outcome, pass_event, vet,
+};
 use crate::clock::{self, Moment};
 
 const EPHEMERAL_SEQUENTIAL: i32 = 3;
 const CONTAINER: i32 = 4;
-const DELETED: i32 = 2;
-/// The xid of every reply to the crate, whose own count would in time run into the reserved ones.
-const ANY_XID: i32 = 1;
 
 #[derive(Default)]
 pub(super) struct Exchange {
@@ -282,87 +282,4 @@ impl Exchange {
             }
         }
     }
-}
-
-fn answer(local: &mut Vec<u8>, status: i32, body: &[u8]) {
-    Frame::new(local).reply(ANY_XID, status).raw(body);
-}
-
-fn denied(cause: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::PermissionDenied, cause)
-}
-
-/// Passes the codes that concern one request. The others end the connection, and the next
-/// handshake tells whether the session lives.
-fn vet(status: i32) -> io::Result<i32> {
-    match status {
-        code::SESSION_EXPIRED | code::SESSION_MOVED | code::CONNECTION_LOSS => {
-            Err(io::Error::other("the server no longer serves this session"))
-        }
-        code::THROTTLED => Err(io::Error::other("the server is overloaded")),
-        code::SASL_REQUIRED => Err(denied(
-            "the server demands other credentials (SASL is not supported)",
-        )),
-        status => Ok(status),
-    }
-}
-
-fn checked_body(op: i32, status: i32, mut body: Reader<'_>) -> io::Result<&[u8]> {
-    let whole = body.0;
-    match op {
-        _ if status != code::OK => {}
-        op::CREATE => drop(body.text()?),
-        op::GET_CHILDREN => body.texts(drop)?,
-        op::EXISTS | op::SET_DATA => drop(body.take(STAT_BYTES)?),
-        op::GET_DATA => drop((body.bytes()?, body.take(STAT_BYTES)?)),
-        _ => {}
-    }
-    Ok(&whole[..whole.len() - body.0.len()])
-}
-
-/// The result of a multi, as the reply to its last operation.
-fn outcome(mut results: Reader<'_>, riders: usize) -> io::Result<(i32, &[u8])> {
-    let mut body: &[u8] = &[];
-    let mut failed = false;
-    for index in 0..=riders {
-        match results.step()? {
-            op::NONE => match vet(results.int()?)? {
-                code::OK => failed = true,
-                code::NO_NODE if index < riders => {
-                    return Ok((code::NOT_REACHED, &[]));
-                }
-                status => return Ok((status, &[])),
-            },
-            op => body = results.take(checked_body(op, code::OK, results)?.len())?,
-        }
-    }
-    if failed {
-        Err(malformed())
-    } else {
-        Ok((code::OK, body))
-    }
-}
-
-/// "czxid/name" of a new node.
-fn created(mut reply: Reader<'_>) -> io::Result<String> {
-    let (_, name) = reply.text()?.rsplit_once('/').ok_or_else(malformed)?;
-    Ok(format!("{}/{name}", reply.long()?))
-}
-
-fn pass_event(mut event: Reader<'_>, local: &mut Vec<u8>) -> io::Result<()> {
-    let (kind, _, path) = (event.int()?, event.int()?, event.text()?);
-    // Created, deleted, data changed, children changed.
-    if (1..=4).contains(&kind) {
-        announce(local, kind, path);
-    }
-    Ok(())
-}
-
-fn announce(local: &mut Vec<u8>, event: i32, path: &str) {
-    const CONNECTED: i32 = 3;
-    Frame::new(local)
-        .reply(xid::EVENT, code::OK)
-        .int(event)
-        .int(CONNECTED)
-        .bytes(path);
 }

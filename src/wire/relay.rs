@@ -11,8 +11,9 @@ use mio::{Events, Interest, Poll, Token, Waker};
 use super::dial::{Dialer, Next};
 use super::door::Door;
 use super::exchange::Exchange;
-use super::jute::{Frame, Reader};
+use super::jute::Frame;
 use super::pulse::Pulse;
+use super::replies::{Session, granted};
 use super::stream::Stream;
 use super::{Config, Link, Observer};
 use crate::clock::{self, Moment};
@@ -33,8 +34,8 @@ struct Relay<'a> {
     exchange: Exchange,
     dialer: Dialer,
     connection: Option<Connection>,
-    /// The id and password that resume the session.
-    session: Option<(i64, Vec<u8>)>,
+    /// The session to resume.
+    session: Option<Session>,
     /// The latest link, live or not.
     link: Link,
     /// When the latest live link ended.
@@ -64,9 +65,8 @@ pub(super) fn run(door: Door, config: Config, observer: &dyn Observer) -> io::Re
         Waker::new(poll.registry(), LOOKUP)?,
     );
     let link = Link {
-        connection: 0,
-        session: 0,
         timeout: config.session_timeout,
+        ..Link::default()
     };
     let mut relay = Relay {
         config,
@@ -176,7 +176,10 @@ impl Relay<'_> {
         if let Some(tls) = &self.config.tls {
             stream.tls = Some(super::tls::begin(tls, &self.config.hosts[server].name)?);
         }
-        let (id, password) = self.session.clone().unwrap_or((0, vec![0; 16]));
+        let (id, password) = match &self.session {
+            Some(session) => (session.id, &session.password[..]),
+            None => (0, &[0; 16][..]),
+        };
         let timeout = self
             .config
             .session_timeout
@@ -271,17 +274,18 @@ impl Relay<'_> {
             connection.last_heard = clock::now();
             while let Some(frame) = connection.stream.inbox.next_frame()? {
                 let Some(pulse) = &mut connection.pulse else {
-                    let Some((timeout, session)) = granted(frame)? else {
+                    let Some(session) = granted(frame)? else {
                         if self.session.take().is_some() {
                             self.observer.expired();
                             self.dialer.again(connection.server, connection.address);
                         }
                         return Err(io::Error::other("the server refused the session"));
                     };
+                    let timeout = session.timeout;
+                    let is_new = self.session.as_ref().is_none_or(|old| old.id != session.id);
                     self.link = Link {
                         connection: self.link.connection + 1,
-                        session: self.link.session
-                            + u64::from(self.session.as_ref().map(|s| s.0) != Some(session.0)),
+                        session: self.link.session + u64::from(is_new),
                         timeout,
                     };
                     self.session = Some(session);
@@ -364,12 +368,4 @@ impl Relay<'_> {
             "the handshake broke off ({error}): either {guess}, or the server has no quorum or too many clients"
         ))
     }
-}
-
-type Granted = (Duration, (i64, Vec<u8>));
-
-/// The timeout, id and password in a handshake's reply, or `None` if the session has expired.
-fn granted(mut reply: Reader<'_>) -> io::Result<Option<Granted>> {
-    let (_, timeout, id, password) = (reply.int()?, reply.int()?, reply.long()?, reply.bytes()?);
-    Ok((timeout > 0).then(|| (Duration::from_millis(timeout as u64), (id, password.into()))))
 }

@@ -6,6 +6,8 @@ mod envelope;
 mod jute;
 #[path = "../../../src/wire/line.rs"]
 mod line;
+#[path = "../../../src/wire/link.rs"]
+mod link;
 mod network;
 mod requests;
 mod server;
@@ -16,10 +18,11 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 
-use crate::{Result, Retry, acl::Acl, clock::Moment};
+use crate::{Result, Retry, acl::Acl};
 
 pub(crate) use envelope::Rider;
 pub(crate) use line::{Fault, Lifetime, Line, Reply, WatchKind};
+pub(crate) use link::{Change, Failure, Link, Observer};
 pub(crate) use network::Network;
 pub(crate) use requests::ZooKeeper;
 pub(crate) use server::Server;
@@ -44,43 +47,6 @@ impl Tls {
 
 pub(crate) fn parse_connect_string(_: &str) -> Result<((), String)> {
     Ok(((), String::new()))
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Link {
-    pub connection: u64,
-    pub session: u64,
-    pub timeout: Duration,
-}
-
-impl Link {
-    pub(crate) fn read_timeout(&self) -> Duration {
-        self.timeout / 3
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Failure {
-    pub cause: String,
-    pub denied: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Change {
-    Deleted,
-    Data,
-    Children,
-}
-
-pub(crate) trait Observer: Send + Sync {
-    fn connected(&self, link: Link);
-    fn renewed(&self, link: Link, moment: Moment);
-    fn measured(&self, round_trip: Duration);
-    fn disconnected(&self);
-    fn unreachable(&self, failure: Failure);
-    fn expired(&self);
-    fn changed(&self, path: &str, change: Change);
-    fn has_nodes(&self) -> bool;
 }
 
 pub(crate) struct Wire {

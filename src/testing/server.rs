@@ -141,12 +141,19 @@ impl Server {
 
     /// The directory's name in the answer proves that the port did not go to another program.
     pub(super) fn await_serving(&self) -> io::Result<()> {
-        self.await_answer("conf", &self.scratch.name)
+        self.await_answer("conf", &self.scratch.name)?;
+        // ZooKeeper binds the TLS port only after the plain one has begun to serve.
+        let listens = |address| TcpStream::connect(address).is_ok();
+        self.await_until(|| self.secure_address().is_none_or(listens))
     }
 
     pub(super) fn await_answer(&self, word: &str, expected: &str) -> io::Result<()> {
+        self.await_until(|| self.answers(word, expected))
+    }
+
+    fn await_until(&self, ready: impl Fn() -> bool) -> io::Result<()> {
         let answered = poll(|| match self.is_running() {
-            true => self.answers(word, expected).then_some(Ok(())),
+            true => ready().then_some(Ok(())),
             false => Some(Err(self.failure("exited"))),
         });
         answered.unwrap_or_else(|| Err(self.failure("did not come up in time")))

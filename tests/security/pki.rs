@@ -1,6 +1,5 @@
 //! Certificates made for this run, and servers that present them.
 
-use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{fs, process};
@@ -8,7 +7,7 @@ use std::{fs, process};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, date_time_ymd};
 use zklock::testing::Server;
 
-use crate::common::{debian, eventually, unique_path};
+use crate::common::{debian, unique_path};
 
 const NETTY_JARS: [&str; 9] = [
     "jctools-core.jar",
@@ -83,11 +82,7 @@ pub fn server(identity: &Identity, client_auth: &str) -> Server {
     for jar in NETTY_JARS {
         builder = builder.jar(netty.join("usr/share/java").join(jar));
     }
-    let server = builder.start().unwrap_or_else(|e| panic!("{e}"));
-    // ZooKeeper binds this port only after the plain one has begun to serve.
-    let listens = || TcpStream::connect(server.secure_address().unwrap()).is_ok();
-    eventually("the TLS port opens", listens);
-    server
+    builder.start().unwrap_or_else(|e| panic!("{e}"))
 }
 
 pub fn file(text: &str) -> PathBuf {

@@ -9,18 +9,8 @@ use crate::protocol::Result;
 
 #[path = "../../src/testing/debian.rs"]
 mod debian;
-
-const PACKAGES: [&str; 6] = [
-    "libcurator-client-java",
-    "libcurator-framework-java",
-    "libcurator-recipes-java",
-    "libguava-java",
-    "libslf4j-java",
-    "libzookeeper-java",
-];
-
-const JARS: &str = "curator-client curator-framework curator-recipes guava \
-                    slf4j-api slf4j-nop zookeeper zookeeper-jute";
+#[path = "../../tests/common/curator.rs"]
+mod library;
 
 const SOURCE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -38,8 +28,7 @@ const FLAGS: [&str; 4] = [
 
 /// The words of the command that starts one worker.
 pub fn command() -> Result<Vec<OsString>> {
-    let jars = debian::fetch("curator", &PACKAGES)?.join("usr/share/java");
-    let jars = JARS.split(' ').map(|name| jars.join(format!("{name}.jar")));
+    let jars = library::jars()?.into_iter();
     let class_path = env::join_paths(jars.chain([CLASSES.into()]))?;
 
     // `java FILE.java` would keep the compiler in the worker's memory.

@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod child;
+pub mod curator;
 #[path = "../../src/testing/debian.rs"]
 pub mod debian;
 pub mod logs;

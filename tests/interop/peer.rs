@@ -16,31 +16,10 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, unbounded};
 
-use crate::common::{PATIENCE, debian, server};
-
-const CURATOR_PACKAGES: [&str; 6] = [
-    "libcurator-client-java",
-    "libcurator-framework-java",
-    "libcurator-recipes-java",
-    "libguava-java",
-    "libslf4j-java",
-    "libzookeeper-java",
-];
-
-const CURATOR_JARS: [&str; 8] = [
-    "curator-client.jar",
-    "curator-framework.jar",
-    "curator-recipes.jar",
-    "guava.jar",
-    "slf4j-api.jar",
-    "slf4j-nop.jar",
-    "zookeeper.jar",
-    "zookeeper-jute.jar",
-];
+use crate::common::{PATIENCE, curator, debian, server};
 
 pub static CURATOR: LazyLock<Peer> = LazyLock::new(|| {
-    let root = debian::fetch("curator", &CURATOR_PACKAGES).unwrap();
-    let jars = CURATOR_JARS.map(|jar| root.join("usr/share/java").join(jar));
+    let jars = curator::jars().unwrap();
     let home = env::var_os("JAVA_HOME").filter(|home| !home.is_empty());
     let mut java = Command::new(home.map_or("java".into(), |h| Path::new(&h).join("bin/java")));
     java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"]);

@@ -86,6 +86,9 @@ fn holders_that_share_a_write_are_told_the_truth_through_repeated_faults() {
 
     let (least, stored) = (acknowledged.load(SeqCst), site.stored().0);
     let possible = least..=least + unknown.load(SeqCst);
-    assert!(possible.contains(&stored), "{stored} is not in {possible:?}");
+    assert!(
+        possible.contains(&stored),
+        "{stored} is not in {possible:?}"
+    );
     site.await_clean();
 }

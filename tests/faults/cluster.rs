@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use zklock::testing::Cluster;
-use zklock::{ErrorKind, Wait, ZkMutex};
+use zklock::{Client, ErrorKind, Result, Wait, ZkMutex};
 
 use crate::common::{eventually, unique_path};
 use crate::stage::{
@@ -32,6 +32,12 @@ fn whole(shared: &'static Shared) -> MutexGuard<'static, Cluster> {
     cluster
 }
 
+fn follow_all(rival: &Client, path: &str, holds: &[Held]) -> Vec<Task<Result<()>>> {
+    let theirs = open_all(rival, path, Kind::opponent);
+    let pairs = theirs.iter().zip(holds);
+    pairs.map(|(lock, held)| lock.follow(held)).collect()
+}
+
 /// The holder's server goes on answering it for longer than its session lasts.
 fn cut_off_holder(place_after_leader: usize) {
     let (cluster, path) = (whole(&PARTITIONED), unique_path("cut-off"));
@@ -41,8 +47,7 @@ fn cut_off_holder(place_after_leader: usize) {
     let rival = connect(&[address(1), address(2)].join(","), LONG, "rival");
     let locks = open_all(&holder, &path, |kind| kind);
     let holds = locks.each_ref().map(Lock::hold);
-    let theirs = open_all(&rival, &path, Kind::opponent);
-    let rivals: Vec<_> = theirs.iter().zip(&holds).map(|(l, h)| l.follow(h)).collect();
+    let rivals = follow_all(&rival, &path, &holds);
 
     cluster.isolate(ours);
     for rival in rivals {
@@ -64,8 +69,7 @@ fn a_rolling_restart_loses_no_lock_and_no_write() {
     let clients = ["one", "two"].map(|name| connect(cluster.address(), LONG, name));
     let locks = open_all(&clients[0], &path, |kind| kind);
     let holds = locks.each_ref().map(Lock::hold);
-    let theirs = open_all(&clients[1], &path, Kind::opponent);
-    let rivals: Vec<_> = theirs.iter().zip(&holds).map(|(l, h)| l.follow(h)).collect();
+    let rivals = follow_all(&clients[1], &path, &holds);
 
     let tally = Arc::new((AtomicU32::new(0), AtomicBool::new(false)));
     let counter = |index: usize| ZkMutex::stored(&clients[index % 2], &path, 0u32).unwrap();
@@ -110,8 +114,7 @@ fn without_a_quorum_leases_lapse_and_nothing_is_granted_until_it_returns() {
     let rival = connect(cluster.address(), LONG, "rival");
     let locks = open_all(&holder, &path, |kind| kind);
     let holds = locks.each_ref().map(Lock::hold);
-    let theirs = open_all(&rival, &path, Kind::opponent);
-    let rivals: Vec<_> = theirs.iter().zip(&holds).map(|(l, h)| l.follow(h)).collect();
+    let rivals = follow_all(&rival, &path, &holds);
 
     let leader = cluster.leader().unwrap();
     cluster.stop((leader + 1) % 3);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use zklock::{Cancel, Client, Error, ErrorKind, Result, Retry, Wait, ZkBarrier, ZkOnceLock};
 
-use crate::common::{eventually, proxy};
+use crate::common::proxy;
 use crate::stage::{KINDS, Kind, LONG, PROMPT, SHORT, Site, Task, each, failure, within};
 
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +96,7 @@ fn a_waiter_waits_while_the_lock_is_taken_but_not_for_a_silent_server() {
         site.proxy.silence();
         assert_eq!(failure(waiter.join()), ErrorKind::Unavailable);
         site.proxy.heal();
-        eventually("its node goes", || site.nodes() == nodes);
+        site.await_only(&nodes);
     });
 }
 
@@ -110,7 +110,10 @@ fn try_lock_on_a_silent_network_is_unavailable_after_the_connection_timeout() {
     site.proxy.silence();
     let counter = site.counter(&site.victim);
     let outcome = Task::spawn(move || failure(counter.try_lock()));
-    assert_eq!(outcome.join_within(TIMEOUT + PROMPT), ErrorKind::Unavailable);
+    assert_eq!(
+        outcome.join_within(TIMEOUT + PROMPT),
+        ErrorKind::Unavailable
+    );
 }
 
 #[test]
@@ -133,9 +136,11 @@ fn many_waiters_timing_out_together_keep_the_connection_and_the_other_locks() {
     site.proxy.delay(Duration::from_millis(20));
 
     let deadline = Instant::now() + Duration::from_secs(1);
-    let outcomes = each(0..200, move |_| failure(ours.acquire(Wait::until(deadline))));
+    let outcomes = each(0..200, move |_| {
+        failure(ours.acquire(Wait::until(deadline)))
+    });
     assert_eq!(outcomes, [ErrorKind::TimedOut; 200]);
-    eventually("the waiters leave", || site.nodes() == nodes);
+    site.await_only(&nodes);
     kept.unlock().and(held.unlock()).unwrap();
     assert_eq!(site.proxy.connections(), connections);
     site.await_clean();

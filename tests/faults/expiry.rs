@@ -6,9 +6,7 @@ use zklock::testing::Outage;
 use zklock::{ErrorKind, Wait, ZkMultiLock, ZkMutex, ZkReentrantMutex, ZkRwLock};
 
 use crate::common::{PATIENCE, eventually, observer};
-use crate::stage::{
-    KINDS, Kind, PROMPT, Site, Task, assert_lost, each, failure, patiently, within,
-};
+use crate::stage::{KINDS, Kind, Site, Task, assert_lost, each, failure, patiently};
 
 #[test]
 fn an_expired_holder_is_told_and_its_client_works_again() {
@@ -16,8 +14,15 @@ fn an_expired_holder_is_told_and_its_client_works_again() {
         let site = Site::new();
         let (ours, theirs) = site.locks(kind);
         let held = ours.hold();
-        let successor = site.during_expiry(|| theirs.hold());
-        within(PROMPT, || held.unlock_lost());
+        // The new session alone must end the lease, with no look at the node.
+        let blindfold = || {
+            site.proxy
+                .lose_request(Outage::Reset, |r| r.contains("/_c_"))
+        };
+        let (successor, trap) = site.during_expiry(|| (theirs.hold(), blindfold()));
+        assert!(!held.is_held());
+        drop(trap);
+        held.unlock_lost();
 
         ours.assert_taken();
         successor.unlock().unwrap();
@@ -148,9 +153,13 @@ fn an_expired_robust_holder_poisons_the_lock_and_an_expired_waiter_does_not() {
 }
 
 #[test]
-fn a_multi_lock_never_returns_a_guard_that_was_lost_while_it_waited() {
+fn a_multi_lock_that_expires_while_it_waits_returns_live_guards_and_poisons_nothing() {
     let site = Site::new();
-    let open = |client, name| ZkMutex::new(client, &site.below(name), ()).unwrap();
+    let open = |client, name| {
+        ZkMutex::new(client, &site.below(name), ())
+            .unwrap()
+            .robust()
+    };
     let second = open(site.rival, "b");
     let blocking = second.lock().unwrap();
     let (a, b) = (open(&site.victim, "a"), open(&site.victim, "b"));

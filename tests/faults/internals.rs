@@ -14,7 +14,8 @@ use crate::stage::{Kind, LONG, Site, connect, each};
 fn own_sockets() -> impl Iterator<Item = TcpStream> {
     let process = pidfd_open(getpid(), PidfdFlags::empty()).unwrap();
     let entries = fs::read_dir("/proc/self/fd").unwrap().flatten();
-    let numbers: Vec<i32> = (entries.filter_map(|e| e.file_name().to_str()?.parse().ok())).collect();
+    let numbers: Vec<i32> =
+        (entries.filter_map(|e| e.file_name().to_str()?.parse().ok())).collect();
     let copy = move |number| pidfd_getfd(&process, number, PidfdGetfdFlags::empty()).ok();
     numbers.into_iter().filter_map(copy).map(TcpStream::from)
 }

@@ -1,10 +1,15 @@
 //! A participant of a barrier, a condition variable or a once-lock is cut off, expired or deleted.
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use crossbeam_channel::bounded;
 use zklock::{Client, Error, ErrorKind, Wait, ZkBarrier, ZkCondvar, ZkOnceLock};
 
 use crate::common::{PATIENCE, eventually, observer};
-use crate::stage::{GLANCE, Site, Task, assert_lost, each, failure, patiently};
+use crate::stage::{
+    GLANCE, LONG, Site, Task, VICTIM, assert_lost, connect, each, failure, patiently,
+};
 
 fn party(site: &Site, client: &Client, parties: usize) -> Task<bool> {
     let barrier = ZkBarrier::new(client, &site.path, parties).unwrap();
@@ -175,4 +180,58 @@ fn an_expired_initializer_does_not_replace_its_successors_value() {
     let first = first.map_err(|error| error.kind());
     assert!(matches!(first, Ok(2) | Err(ErrorKind::Lost)), "{first:?}");
     assert_eq!((later, site.stored()), (Some(2), (2, 1)));
+}
+
+const SLOW_LINK: Duration = Duration::from_millis(600);
+/// How many milliseconds before a deadline the news leaves: too late to arrive, or only just.
+const LEADS: [u64; 3] = [50, 200, 400];
+
+fn sleep_until_before(deadline: Instant, lead: u64) {
+    let moment = deadline - Duration::from_millis(lead);
+    thread::sleep(moment.saturating_duration_since(Instant::now()));
+}
+
+#[test]
+fn a_notification_that_races_a_timeout_wakes_that_waiter_or_the_next() {
+    const TIMEOUT: Duration = Duration::from_secs(3);
+    each(LEADS, |lead| {
+        let site = Site::new();
+        let counter = site.counter(&site.victim);
+        let raised = ZkCondvar::new(&site.victim, &site.below("raised")).unwrap();
+        let (began, start) = bounded(1);
+        let timed = Task::spawn(move || {
+            let guard = counter.lock().unwrap();
+            began.send(Instant::now()).unwrap();
+            raised.wait_timeout(guard, TIMEOUT).unwrap().1.timed_out()
+        });
+        let deadline = start.recv().unwrap() + TIMEOUT;
+        let next = sleeper(&site, site.rival);
+        site.proxy.delay(SLOW_LINK);
+        sleep_until_before(deadline, lead);
+        raise_and_notify_one(&site);
+
+        if !timed.join() {
+            raise_and_notify_one(&site);
+        }
+        assert_eq!(next.join(), 1);
+    });
+}
+
+#[test]
+fn a_party_that_is_counted_just_before_its_deadline_passes_with_the_others() {
+    each(LEADS, |lead| {
+        let site = Site::new();
+        observer().create(&site.path, b"");
+        site.proxy.delay(SLOW_LINK);
+        // The time allowed for withdrawing follows the round trip that heartbeats have shown.
+        let slow = connect(site.proxy.address(), LONG, VICTIM);
+        let deadline = Instant::now() + 6 * SLOW_LINK;
+        let ours = ZkBarrier::new(&slow, &site.path, 2).unwrap();
+        let timed = Task::spawn(move || ours.wait_with(Wait::until(deadline)).is_ok());
+        sleep_until_before(deadline, lead);
+
+        let theirs = ZkBarrier::new(site.rival, &site.path, 2).unwrap();
+        let passed = theirs.wait_with(Wait::timeout(2 * SLOW_LINK)).is_ok();
+        assert_eq!(timed.join(), passed);
+    });
 }

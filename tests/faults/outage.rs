@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use zklock::testing::FaultProxy;
 use zklock::{End, State};
 
-use crate::common::observer;
+use crate::common::{eventually, observer};
 use crate::stage::{KINDS, Kind, SHORT, Site, each, pairs};
 
 #[derive(Clone, Copy, Debug)]
@@ -140,7 +140,8 @@ fn a_lease_that_lapsed_stays_lost_and_keeps_its_node_while_the_session_lives() {
         let (ours, theirs) = site.locks(kind);
         let (held, nodes) = (ours.hold(), site.nodes());
         let traps = site.hide_replies();
-        held.await_loss();
+        // Asking `ended()` would itself make the loss final.
+        eventually("the lease lapses", || !held.is_held());
         drop(traps);
 
         // The section may still be running, so its node keeps the others out until the guard goes.

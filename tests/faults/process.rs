@@ -6,7 +6,9 @@ use std::{mem, thread};
 use zklock::{ErrorKind, Lease, ZkMutex};
 
 use crate::common::{self, Child, Parent, server};
-use crate::stage::{GLANCE, Held, Kind, Lock, PROMPT, SHORT, Site, VICTIM, connect, failure, open_all, within};
+use crate::stage::{
+    GLANCE, Held, Kind, Lock, PROMPT, SHORT, Site, VICTIM, connect, failure, open_all, within,
+};
 
 fn spawn_holder(site: &Site) -> Child {
     let child = Child::spawn("holder", &[server().address(), &site.path]);

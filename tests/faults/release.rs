@@ -28,7 +28,9 @@ fn drop_on_a_silent_network_returns_and_the_delete_is_finished_later() {
         let site = Site::with_timeout(TIMEOUT);
         let (ours, theirs) = site.locks(kind);
         let held = ours.hold();
-        let trap = site.proxy.lose_request(Outage::Silence, |r| r.contains("/_c_"));
+        let trap = site
+            .proxy
+            .lose_request(Outage::Silence, |r| r.contains("/_c_"));
         within(TIMEOUT * 2 / 3, || drop(held));
         assert!(trap.wait(PATIENCE));
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use zklock::testing::Outage;
 use zklock::{ErrorKind, ZkMutex, ZkRwLock, ZkRwLockWriteGuard};
 
-use crate::common::{PATIENCE, observer};
+use crate::common::{PATIENCE, eventually, observer};
 use crate::stage::{GLANCE, SHORT, Site, Task, assert_lost, each, failure, patiently};
 
 /// A site where the counter has been written `writes` times, and is that number.
@@ -134,7 +134,7 @@ fn a_holder_whose_lease_lapsed_does_not_write_though_its_node_survives() {
     let mut lapsed = counter.lock().unwrap();
     *lapsed = 99;
     let traps = site.hide_replies();
-    assert_lost(&lapsed.lease());
+    eventually("the lease lapses", || !lapsed.lease().is_held());
     drop(traps);
     assert_eq!(site.victim.contenders(&site.path).unwrap().len(), 1);
     assert_eq!(failure(lapsed.unlock()), ErrorKind::Lost);

@@ -10,6 +10,9 @@ const PING: i32 = 11;
 const CHECK: i32 = 13;
 const MULTI: i32 = 14;
 
+/// Makes the bytes that answer the request with this xid.
+pub type Answer = fn(i32) -> Vec<u8>;
+
 pub fn ints(numbers: &[i32]) -> Vec<u8> {
     numbers.iter().flat_map(|n| n.to_be_bytes()).collect()
 }
@@ -36,7 +39,7 @@ pub struct Mock {
 impl Mock {
     /// Opens each connection with `handshake`, and gives heartbeats their proper reply. Every
     /// other request gets what `answer` makes of its xid.
-    pub fn start(handshake: Vec<u8>, answer: fn(i32) -> Vec<u8>) -> Mock {
+    pub fn start(handshake: Vec<u8>, answer: Answer) -> Mock {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let answered = Arc::new(AtomicUsize::new(0));
@@ -59,7 +62,7 @@ impl Mock {
 fn serve(
     mut stream: TcpStream,
     handshake: &[u8],
-    answer: fn(i32) -> Vec<u8>,
+    answer: Answer,
     answered: &AtomicUsize,
 ) -> io::Result<()> {
     receive(&mut stream)?;
@@ -72,7 +75,11 @@ fn serve(
             PING => reply(int(0), 0, &[]),
             MULTI if checks_root => {
                 let header = |op, done, error| [ints(&[op]), vec![done], ints(&[error])].concat();
-                reply(int(0), 0, &[header(CHECK, 0, 0), header(-1, 1, -1)].concat())
+                reply(
+                    int(0),
+                    0,
+                    &[header(CHECK, 0, 0), header(-1, 1, -1)].concat(),
+                )
             }
             _ => {
                 answered.fetch_add(1, Ordering::SeqCst);

@@ -5,7 +5,7 @@ mod mock;
 use std::time::Duration;
 use std::{panic, process};
 
-use mock::{Mock, frame, grant, ints, reply};
+use mock::{Answer, Mock, frame, grant, ints, reply};
 use zklock::{Client, Result, Wait, ZkOnceLock};
 
 use crate::common::{self, Child};
@@ -75,7 +75,7 @@ fn noise(xid: i32) -> Vec<u8> {
     (0..length).map(|_| random.u8(..)).collect()
 }
 
-const ANSWERS: [Case<fn(i32) -> Vec<u8>>; 21] = [
+const ANSWERS: [Case<Answer>; 21] = [
     Case("empty frame", |_| frame(&[])),
     Case("negative length", |_| ints(&[-5])),
     Case("huge length", |_| ints(&[i32::MAX])),
@@ -91,7 +91,9 @@ const ANSWERS: [Case<fn(i32) -> Vec<u8>>; 21] = [
     Case("huge count", |xid| reply(xid, 0, &ints(&[i32::MAX]))),
     Case("negative count", |xid| reply(xid, 0, &ints(&[-7; 20]))),
     Case("zeros", |xid| reply(xid, 0, &[0; 80])),
-    Case("not UTF-8", |xid| reply(xid, 0, &frame(&[255; 9]).repeat(9))),
+    Case("not UTF-8", |xid| {
+        reply(xid, 0, &frame(&[255; 9]).repeat(9))
+    }),
     Case("noise as body", |xid| reply(xid, 0, &noise(xid))),
     Case("noise", noise),
     Case("empty event", |_| reply(EVENT, 0, &[])),

@@ -27,7 +27,11 @@ fn node(bytes: &mut Vec<u8>, path: &str, creates: i32) {
     text(bytes, data);
     bytes.extend(open_acl.to_be_bytes());
     bytes.extend(zxids_and_times);
-    bytes.extend([version, creates, acl_version].map(i32::to_be_bytes).concat());
+    bytes.extend(
+        [version, creates, acl_version]
+            .map(i32::to_be_bytes)
+            .concat(),
+    );
     bytes.extend(owner_and_child_zxid);
 }
 

@@ -108,6 +108,21 @@ impl Site {
         eventually("a new node", || !self.nodes_besides(known).is_empty());
     }
 
+    /// Waits until `nodes` are all that is left, and nobody but its owner watches any of them.
+    #[track_caller]
+    pub fn await_only(&self, nodes: &[String]) {
+        eventually("the other nodes go", || self.nodes() == nodes);
+        for node in nodes {
+            let owner = format!("\t0x{:x}", observer().stat(node).unwrap().ephemeral_owner);
+            eventually("the other watches go", || {
+                let report = server().command("wchp").unwrap();
+                let after = report.lines().skip_while(|line| line != node).skip(1);
+                let mut watchers = after.take_while(|line| line.starts_with('\t'));
+                watchers.all(|session| session == owner)
+            });
+        }
+    }
+
     #[track_caller]
     pub fn await_clean(&self) {
         eventually("no node is left", || self.nodes().is_empty());

@@ -52,8 +52,7 @@ fn give_up(run: &Run, kind: Kind) {
     let before = run.nodes();
     let outcome = ours.acquire(Wait::timeout(2 * SETTLE));
     assert_eq!(failure(outcome), ErrorKind::TimedOut);
-    eventually("the victim leaves", || run.nodes() == before);
-    thread::sleep(SETTLE);
+    run.await_only(&before);
     held.unlock().unwrap();
     assert_usable(run, &ours, &theirs);
 }

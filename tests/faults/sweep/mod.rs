@@ -1,4 +1,4 @@
-//! Runs a scenario once to count its requests, then again for each of them with that request
+//! Runs a scenario once to list its requests, then again for each of them with that request
 //! lost, and with its reply lost. So the steps are whatever the client sends today.
 
 mod locks;
@@ -6,10 +6,12 @@ mod meeting;
 mod run;
 mod values;
 
+use std::collections::HashSet;
+use std::iter;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use run::{Fault, Lose, Run, Then};
+use parking_lot::Mutex;
+use run::{Fault, Lose, Run, Step, Then};
 
 use crate::stage::{each, pairs};
 
@@ -21,28 +23,42 @@ const INTERRUPTIONS: [Then; 2] = [Then::Cancel, Then::TimeOut];
 
 fn sweep(sequels: &[Then], scenario: impl Fn(&Run) + Send + Sync + 'static) {
     let scenario = Arc::new(scenario);
-    let lanes = pairs(sequels, &[Lose::Request, Lose::Reply]);
-    let steps = Arc::new(AtomicUsize::new(
-        Run::play(sequels[0], None, &*scenario).steps,
-    ));
-    let next = Arc::new(AtomicUsize::new(0));
+    let agenda = Arc::new(Mutex::new(Agenda {
+        lanes: pairs(sequels, &[Lose::Request, Lose::Reply]),
+        ..Agenda::default()
+    }));
+    let steps = Run::play(sequels[0], None, &*scenario).steps;
+    agenda.lock().learn(steps);
 
     let struck = each(0..WIDTH, move |_| {
-        let advance = |case| (case < steps.load(SeqCst) * lanes.len()).then_some(case + 1);
         let mut struck = 0;
-        while let Ok(case) = next.fetch_update(SeqCst, SeqCst, advance) {
-            let (step, (then, lose)) = (case / lanes.len(), lanes[case % lanes.len()]);
+        for case in iter::from_fn(|| agenda.lock().cases.pop()) {
             let scenario = Arc::clone(&scenario);
-            let play = move |(then, fault)| Run::play(then, Some(fault), &*scenario).struck;
-            if each([(then, Fault { lose, step })], play)[0] {
-                struck += 1;
-                // Timing may have spared the first run some requests, so go on until none is hit.
-                steps.fetch_max(step + 2, SeqCst);
-            }
+            let play = move |(then, fault)| Run::play(then, Some(fault), &*scenario);
+            let progress = each([case], play).remove(0);
+            struck += usize::from(progress.struck);
+            agenda.lock().learn(progress.steps);
         }
         struck
     });
     let struck: usize = struck.iter().sum();
     println!("{struck} messages were lost");
     assert!(struck > 0);
+}
+
+#[derive(Default)]
+struct Agenda {
+    lanes: Vec<(Then, Lose)>,
+    known: HashSet<Step>,
+    cases: Vec<(Then, Fault)>,
+}
+
+impl Agenda {
+    /// Timing may spare one run a request that another sends, so every run can add steps.
+    fn learn(&mut self, mut steps: Vec<Step>) {
+        steps.retain(|&step| self.known.insert(step));
+        for (step, (then, lose)) in pairs(&steps, &self.lanes) {
+            self.cases.push((then, Fault { lose, step }));
+        }
+    }
 }

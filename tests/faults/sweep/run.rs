@@ -24,7 +24,15 @@ pub enum Lose {
 #[derive(Clone, Copy, Debug)]
 pub struct Fault {
     pub lose: Lose,
-    pub step: usize,
+    pub step: Step,
+}
+
+/// The `nth` request with this opcode. Counting by opcode keeps a background request from
+/// shifting all the steps after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Step {
+    opcode: i32,
+    nth: usize,
 }
 
 /// What follows the loss.
@@ -39,9 +47,10 @@ pub enum Then {
     TimeOut,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Progress {
-    pub steps: usize,
+    /// Up to and including the one that was struck.
+    pub steps: Vec<Step>,
     pub struck: bool,
     over: bool,
 }
@@ -85,7 +94,7 @@ impl Run {
         scenario(&run);
         run.calm();
         run.await_clean();
-        *run.progress.0.lock()
+        run.progress.0.lock().clone()
     }
 
     fn arm(&self, fault: Option<Fault>) -> Trap {
@@ -95,8 +104,11 @@ impl Run {
             if progress.over || request.is_heartbeat() {
                 return false;
             }
-            progress.struck = fault.is_some_and(|fault| fault.step == progress.steps);
-            progress.steps += 1;
+            let opcode = request.opcode();
+            let nth = progress.steps.iter().filter(|s| s.opcode == opcode).count();
+            let step = Step { opcode, nth };
+            progress.struck = fault.is_some_and(|fault| fault.step == step);
+            progress.steps.push(step);
             shared.1.notify_all();
             progress.struck
         };
@@ -134,7 +146,7 @@ impl Run {
         let mut progress = self.progress.0.lock();
         let changed = &self.progress.1;
         changed.wait_while_for(&mut progress, |now| !reached(now), 3 * PATIENCE);
-        *progress
+        progress.clone()
     }
 
     pub fn interrupts(&self) -> bool {

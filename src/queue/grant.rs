@@ -16,6 +16,11 @@ const LEASE_POLL: Duration = Duration::from_millis(20);
 /// A write that breaks the connection this often, as one too large for the server does, is given up.
 const MAX_SENDS: usize = 8;
 
+/// After a hold shorter than this, a successor in the same client enters while the delete is still
+/// on its way. After a longer one the write is no great cost, and waiting for it has a merit: the
+/// successor is sure to have heard if its own node was deleted meanwhile.
+const BRIEF: Duration = Duration::from_millis(2);
+
 /// A lock as ZooKeeper granted it. Dropping it releases in the background.
 pub(crate) struct Grant {
     core: Arc<Core>,
@@ -24,6 +29,7 @@ pub(crate) struct Grant {
     /// The one that gives the token and fences writes.
     node: Node,
     others: Vec<Node>,
+    since: Instant,
 }
 
 impl Grant {
@@ -50,6 +56,7 @@ impl Grant {
                 tenure,
                 node,
                 others,
+                since: Instant::now(),
             }
         }))
     }
@@ -161,10 +168,11 @@ impl Grant {
         let Some(sequence) = sequence.filter(|&sequence| !name::is_exhausted(sequence)) else {
             return Ok(None);
         };
+        self.node.watch.update_own(|own| own.led = false);
         let claim = Claim::new(
             &self.core,
             &self.path,
-            format!("{}{sequence:010}", Role::Read.fresh_prefix()),
+            format!("{}{sequence:010}", Role::Read.fresh_prefix(self.core.tag)),
         );
         let node = self
             .while_held(|line, writer| claim.create_beside(line, &self.core, &self.path, writer))
@@ -176,11 +184,12 @@ impl Grant {
             tenure: self.tenure.moved_to(node.watch.clone()),
             node,
             others: Vec::new(),
+            since: self.since,
         }))
     }
 
     /// Ends the tenure, and hands over the nodes for removal.
-    fn vacate(mut self) -> Vec<Node> {
+    fn into_nodes(mut self) -> Vec<Node> {
         let mut nodes = std::mem::take(&mut self.others);
         nodes.push(self.node.clone());
         nodes
@@ -188,7 +197,7 @@ impl Grant {
 
     /// Releases in the background.
     pub(crate) fn abandon(self) -> Departure {
-        self.vacate()
+        self.into_nodes()
             .into_iter()
             .map(Node::abandon)
             .fold(Departure::default(), Departure::and)
@@ -198,7 +207,7 @@ impl Grant {
     /// had deleted one, or if the server will not let us.
     pub(crate) fn release(self) -> Result<()> {
         let (core, path, tenure) = (self.core.clone(), self.path.clone(), self.tenure.clone());
-        let nodes = self.vacate();
+        let nodes = self.into_nodes();
         let Some(link) = core.status.link().filter(|_| !core.status.is_closed()) else {
             return Ok(());
         };
@@ -229,7 +238,13 @@ impl Grant {
 
 impl Drop for Grant {
     fn drop(&mut self) {
+        // A poison mark must be gone, and a write in doubt fenced off, before anyone else enters.
+        let hands_over =
+            self.since.elapsed() < BRIEF && self.is_held() && !self.node.has_companion();
         self.tenure.end();
+        if hands_over && self.node.watch.own().is_some_and(|own| own.led) {
+            self.node.watch.vacate();
+        }
         log::debug!("{}: released by {}", self.path, self.node.name);
     }
 }

@@ -38,8 +38,11 @@ const PARTY: &str = "-party";
 
 impl Role {
     /// A name that lacks only its sequence. The UUID finds the node if the create's reply is lost.
-    pub(super) fn fresh_prefix(self) -> String {
-        let uuid = Uuid::new_v4();
+    /// Its first group is the client's `tag`.
+    pub(super) fn fresh_prefix(self, tag: u32) -> String {
+        let random = Uuid::new_v4();
+        let (_, second, third, rest) = random.as_fields();
+        let uuid = Uuid::from_fields(tag, second, third, rest);
         match self {
             Role::Party(parties) => format!("{PREFIX}{uuid}{PARTY}{parties}-"),
             _ => {
@@ -91,6 +94,13 @@ pub(super) fn prefix(name: &str) -> &str {
         .unwrap_or(head)
 }
 
+/// Whether a contender is likely to be the tagged client's. Its create may not have returned yet.
+pub(super) fn has_tag(name: &str, tag: u32) -> bool {
+    name.strip_prefix(PREFIX)
+        .and_then(|rest| u32::from_str_radix(rest.get(..8)?, 16).ok())
+        == Some(tag)
+}
+
 /// Whether the directory's counter had run out, so that this number says nothing about order.
 pub(super) fn is_exhausted(sequence: i32) -> bool {
     !(0..i32::MAX).contains(&sequence)
@@ -108,7 +118,8 @@ mod tests {
             .chain([Role::Party(12)])
         {
             for sequence in [0, 7, i32::MAX, i32::MIN, -1] {
-                let name = format!("{}{sequence:010}", role.fresh_prefix());
+                let name = format!("{}{sequence:010}", role.fresh_prefix(0xab));
+                assert!(has_tag(&name, 0xab) && !has_tag(&name, 0xac));
                 assert_eq!(parse(&name), Some((role, sequence)), "{name}");
                 assert!(
                     crate::path::clean(&format!("/{name}"), true).is_err(),

@@ -86,7 +86,7 @@ impl Node {
         role: Role,
         epilogue: Option<Epilogue>,
     ) -> Result<(Node, Vec<Entry>)> {
-        let claim = Claim::new(attempt.core, directory, role.fresh_prefix());
+        let claim = Claim::new(attempt.core, directory, role.fresh_prefix(attempt.core.tag));
         claim.update(|removal| {
             removal.epilogue = epilogue;
             removal.departures.push(attempt.departure());
@@ -124,6 +124,10 @@ impl Node {
     /// Names a sibling that is deleted just before this node.
     pub(super) fn set_companion(&self, name: Option<String>) {
         self.claim.update(|removal| removal.companion = name);
+    }
+
+    pub(super) fn has_companion(&self) -> bool {
+        self.claim.update(|removal| removal.companion.is_some())
     }
 
     /// Starts the removal and does not wait for it.

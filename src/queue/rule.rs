@@ -19,10 +19,9 @@ pub(super) fn blockers<'a>(queue: &'a [Entry], me: &'a Entry) -> impl Iterator<I
 pub(super) struct Plan {
     /// One or two blockers, nearest first.
     pub watch: Vec<String>,
-    /// No other contender is in the way.
+    /// No other contender is in the way, or can come to be, as a writer does that downgrades.
     pub complete: bool,
-    /// Deletions alone can grant the lock. Not so behind a writer, who may leave a read node in
-    /// its place.
+    /// The lock may be granted without another look at the queue.
     pub direct: bool,
 }
 
@@ -32,28 +31,29 @@ pub(super) enum Verdict {
     LookAgain,
 }
 
-/// `None` if nobody is in the way. `is_ours` tells the contenders of this client, for which it
+/// `None` if nobody is in the way. `is_ours` guesses at the contenders of this client, for which it
 /// will learn without asking whether they held the lock.
 pub(super) fn plan(queue: &[Entry], me: &Entry, is_ours: impl Fn(&str) -> bool) -> Option<Plan> {
     let mut blockers = blockers(queue, me).peekable();
     let nearest = blockers.next()?;
-    let direct = me.role == Role::Lock && nearest.role == Role::Lock;
+    let among_mutexes = me.role == Role::Lock && nearest.role == Role::Lock;
+    let follows_ours = nearest.role != Role::Read && is_ours(&nearest.name);
     let second =
-        blockers.next_if(|second| direct && second.role == Role::Lock && !is_ours(&nearest.name));
+        blockers.next_if(|second| among_mutexes && second.role == Role::Lock && !follows_ours);
     Some(Plan {
         watch: [Some(nearest), second]
             .into_iter()
             .flatten()
             .map(|entry| entry.name.clone())
             .collect(),
-        complete: blockers.next().is_none(),
-        direct,
+        complete: among_mutexes && blockers.next().is_none(),
+        direct: among_mutexes || follows_ours,
     })
 }
 
 impl Plan {
-    /// `gone(i)` is whether `watch[i]` has been deleted, and `nearest_led` whether `watch[0]` is
-    /// known to have been first in the queue. `None` means sleep on.
+    /// `gone(i)` is whether `watch[i]` has left, and `nearest_led` whether `watch[0]` is known to
+    /// have held the lock alone to the end. `None` means sleep on.
     pub(super) fn verdict(
         &self,
         gone: impl Fn(usize) -> bool,
@@ -126,7 +126,7 @@ mod tests {
             assert_eq!(next.is_some(), self.is_blocked(at), "{queue:?} at {at}");
             let me = &mut self.live[at];
             (me.holds, me.plan) = (next.is_none(), next);
-            if me.holds && me.entry.role == Role::Lock {
+            if me.holds && me.entry.role != Role::Read {
                 self.led.push((me.entry.name.clone(), me.client));
             }
         }
@@ -155,6 +155,7 @@ mod tests {
                     2 => drop(world.live.remove(at)),
                     3 if world.live[0].holds => match &mut world.live[0].entry {
                         entry if entry.role == Role::Write && rng.bool() => {
+                            world.led.retain(|(name, _)| *name != entry.name);
                             (entry.name, entry.role) = (format!("{}r", entry.name), Role::Read);
                         }
                         _ => drop(world.live.remove(0)),

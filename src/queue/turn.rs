@@ -1,7 +1,7 @@
 //! Join the queue, and wait for one's turn.
 
 use super::grant::Grant;
-use super::name::Role;
+use super::name::{self, Role};
 use super::node::Node;
 use super::order::Entry;
 use super::rule::{self, Plan, Verdict};
@@ -25,7 +25,7 @@ pub(super) fn reach_front(attempt: &Attempt<'_>, directory: &LockPath, role: Rol
     loop {
         let (node, queue) = Node::create(attempt, directory, role)?;
         if await_turn(attempt, directory, &node, queue)? {
-            node.watch.update_own(|own| own.led = role == Role::Lock);
+            node.watch.update_own(|own| own.led = role != Role::Read);
             return Ok(node);
         }
         log::warn!(
@@ -48,7 +48,7 @@ fn await_turn(
         let Some(me) = node.find_in(&queue) else {
             return Ok(false);
         };
-        let is_ours = |name: &str| Watch::is_own(attempt.core, &directory.child(name));
+        let is_ours = |name: &str| name::has_tag(name, attempt.core.tag);
         let Some(plan) = rule::plan(&queue, me, is_ours) else {
             return Ok(true);
         };
@@ -83,8 +83,12 @@ fn sleep(attempt: &Attempt<'_>, node: &Node, plan: &Plan, watches: &[Watch]) -> 
     // To enter without another look, a waiter must be sure to hear of its own node's deletion.
     let needed = &watches[..plan.watch.len() + usize::from(plan.direct)];
     let decide = || {
+        let has_left =
+            |watch: &Watch| watch.is_gone() || watch.own().is_some_and(|own| own.vacated);
+        // Read in this order: a writer stops leading before its node goes, if it downgrades.
+        let left: Vec<bool> = watches[..plan.watch.len()].iter().map(has_left).collect();
         let verdict = plan.verdict(
-            |index| watches[index].is_gone(),
+            |index| left[index],
             nearest.own().is_some_and(|own| own.led),
         );
         match attempt.core.status.link() {

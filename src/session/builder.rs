@@ -143,6 +143,7 @@ impl ClientBuilder {
         let client = Wire::start(config, &self.acl, status.clone()).and_then(|wire| {
             let core = Core {
                 id: NEXT_ID.fetch_add(1, Relaxed),
+                tag: uuid::Uuid::new_v4().as_fields().0,
                 identity: self.identity.unwrap_or_else(default_identity),
                 wire,
                 status: status.clone(),

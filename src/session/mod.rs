@@ -29,6 +29,8 @@ pub(crate) use watch::Watch;
 pub(crate) struct Core {
     /// Tells this client from the others in the process.
     pub id: u64,
+    /// Random, and part of the name of each of its contenders.
+    pub tag: u32,
     pub identity: String,
     pub wire: Wire,
     pub status: Arc<status::Status>,

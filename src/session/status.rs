@@ -68,7 +68,7 @@ impl Status {
         self.connection.lock().timeout
     }
 
-    /// How long the latest heartbeat took.
+    /// How long the latest heartbeat or create took.
     pub(crate) fn round_trip(&self) -> Duration {
         self.connection.lock().round_trip
     }

@@ -40,11 +40,6 @@ impl Watch {
         }))
     }
 
-    /// Whether `path` is a contender of this client.
-    pub(crate) fn is_own(core: &Core, path: &str) -> bool {
-        core.status.watches.is_own(path)
-    }
-
     pub(super) fn entry(&self) -> &Arc<Entry> {
         &self.0.entry
     }

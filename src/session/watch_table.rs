@@ -45,8 +45,11 @@ struct State {
 #[derive(Clone, Copy)]
 pub(crate) struct Own {
     pub since: Instant,
-    /// It has been first in its queue, so everything before it has gone.
+    /// It has held an exclusive lock, and leaves no reader in its place. So nothing before it is
+    /// in anyone's way.
     pub led: bool,
+    /// Its holder has finished, so it is in nobody's way either, though it may still exist.
+    pub vacated: bool,
     /// Its removal has begun.
     pub leaving: bool,
 }
@@ -116,13 +119,6 @@ impl WatchTable {
         }
     }
 
-    pub(super) fn is_own(&self, path: &str) -> bool {
-        let entries = self.entries.lock();
-        entries[WatchKind::Node as usize]
-            .get(path)
-            .is_some_and(|(entry, _)| entry.own().is_some())
-    }
-
     /// Our own contenders that date from before `cutoff` and that nobody watches.
     pub(super) fn unguarded(&self, connection: u64, cutoff: Instant) -> Vec<Arc<str>> {
         let entries = self.entries.lock();
@@ -190,6 +186,11 @@ impl Entry {
         }
     }
 
+    pub(crate) fn vacate(&self) {
+        self.update_own(|own| own.vacated = true);
+        self.state.lock().bells.iter().for_each(|bell| bell.ring());
+    }
+
     pub(crate) fn own(&self) -> Option<Own> {
         self.state.lock().own
     }
@@ -199,6 +200,7 @@ impl Entry {
         update(self.state.lock().own.get_or_insert_with(|| Own {
             since: Instant::now(),
             led: false,
+            vacated: false,
             leaving: false,
         }));
     }

@@ -46,7 +46,7 @@ pub(crate) trait Observer: Send + Sync {
     fn connected(&self, link: Link);
     /// The leader has restarted the session's timer at `moment` or later.
     fn renewed(&self, link: Link, moment: Moment);
-    /// A heartbeat took this long.
+    /// A heartbeat or a create took this long.
     fn measured(&self, round_trip: Duration);
     /// Comes before any request of the link fails.
     fn disconnected(&self);

@@ -303,10 +303,10 @@ impl Relay<'_> {
                     continue;
                 }
                 let now = clock::now();
+                self.observer.measured(now - evidence.sent);
                 let renewed = pulse.round_trip(evidence.sent, now);
                 if evidence.beat {
                     pulse.heartbeat(evidence.sent, now);
-                    self.observer.measured(now - evidence.sent);
                 }
                 if evidence.committed {
                     self.observer.renewed(self.link, renewed);

@@ -13,11 +13,11 @@ const REHEARSAL: Duration = Duration::from_millis(250);
 /// The share of the time below which a JIT compiler counts as finished.
 const QUIET: f64 = 0.03;
 
-/// Spends a fifth of the allowed time on every team in turn, so that the server compiles its
+/// Spends half of the allowed time on every team in turn, so that the server compiles its
 /// code for the requests of each, and up to the rest on teams that are still compiling their own.
 pub fn warm_up(teams: &mut [Team], options: &Options) -> Result<()> {
     let start = Instant::now();
-    while start.elapsed() < options.warm_up / 5 {
+    while start.elapsed() < options.warm_up / 2 {
         for team in teams.iter_mut() {
             exercise(team, options)?;
         }

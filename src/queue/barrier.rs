@@ -5,15 +5,15 @@
 //! persistent, because a party can be counted just before its session expires.
 
 use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::name::{self, Role};
-use super::node::Node;
+use super::node::{Epilogue, Node};
 use super::order::{self, Entry};
 use crate::error::{ErrorKind, Result};
 use crate::path::{LockPath, RECEIPT};
 use crate::session::{Attempt, Core, GRACE, Watch};
-use crate::wait::Wait;
 use crate::wire::{Fault, Lifetime, Line, Reply, Rider, WatchKind};
 
 const MAX_PARTIES: usize = 1000;
@@ -35,17 +35,24 @@ pub(crate) fn check_parties(core: &Core, path: &LockPath, parties: usize) -> Res
 /// Waits until `parties` have come. Returns whether this one is their leader.
 pub(crate) fn meet(attempt: &Attempt<'_>, parties: usize) -> Result<bool> {
     loop {
-        let (node, queue) = Node::create_with(
-            attempt,
-            attempt.path,
-            Role::Party(parties),
-            Some(discard_receipt),
-        )?;
-        let outcome = match await_group(attempt, &node, queue, parties) {
-            Err(error) => Some(withdraw(attempt, &node).ok_or(error)?),
-            Ok(outcome) => outcome,
-        };
-        drop(node);
+        // However the party leaves, its receipt is read and discarded once its node has gone.
+        let receipt = Arc::new(OnceLock::new());
+        let found = receipt.clone();
+        let epilogue: Epilogue = Box::new(move |line, directory, party| {
+            if let Some(is_leader) = read_receipt(line, directory, party)? {
+                found.get_or_init(|| is_leader);
+                line.delete(&receipt_path(directory, party), &[])?;
+            }
+            Ok(())
+        });
+        let outcome =
+            Node::create_with(attempt, attempt.path, Role::Party(parties), Some(epilogue))
+                .and_then(|(node, queue)| await_group(attempt, &node, queue, parties))
+                .or_else(|error| {
+                    // A party that was counted before it could withdraw passes with the others.
+                    attempt.await_departures_for(2 * GRACE + 5 * attempt.core.status.round_trip());
+                    receipt.get().copied().map(Some).ok_or(error)
+                })?;
         if let Some(is_leader) = outcome {
             // The receipt would outlive a process that exits next.
             attempt.await_departures();
@@ -158,27 +165,4 @@ fn receipt_path(directory: &LockPath, party: &str) -> String {
 fn read_receipt(line: &Line<'_>, directory: &LockPath, party: &str) -> Reply<Option<bool>> {
     let receipt = line.get(&receipt_path(directory, party), false)?;
     Ok(receipt.map(|receipt| receipt.data == name::prefix(party).as_bytes()))
-}
-
-fn discard_receipt(line: &Line<'_>, directory: &LockPath, party: &str) -> Reply<()> {
-    line.delete(&receipt_path(directory, party), &[]).map(drop)
-}
-
-/// Leaves, unless the party has been counted already; then it passes after all.
-fn withdraw(attempt: &Attempt<'_>, node: &Node) -> Option<bool> {
-    let link = attempt.core.status.link()?;
-    let time = (2 * GRACE + 3 * attempt.core.status.round_trip()).min(link.read_timeout());
-    let (directory, node) = (attempt.path.clone(), node.clone());
-    let outcome = Attempt::run(
-        attempt.core,
-        attempt.path,
-        &Wait::timeout(time),
-        |attempt| {
-            attempt.request(move |line| {
-                line.delete(&node.path, &[])?;
-                read_receipt(line, &directory, &node.name)
-            })
-        },
-    );
-    outcome.ok().flatten()
 }

@@ -37,7 +37,7 @@ pub(super) struct Claim(Arc<Duty>);
 struct Duty(Mutex<Option<Removal>>);
 
 /// Runs after the node has gone, with its directory and the prefix of its name.
-type Epilogue = fn(&Line<'_>, &LockPath, &str) -> Reply<()>;
+pub(super) type Epilogue = Box<dyn Fn(&Line<'_>, &LockPath, &str) -> Reply<()> + Send>;
 
 struct Removal {
     core: Arc<Core>,
@@ -311,7 +311,7 @@ impl Removal {
                 }
             }
         };
-        if let Some(epilogue) = self.epilogue {
+        if let Some(epilogue) = &self.epilogue {
             epilogue(line, &self.directory, &self.prefix)?;
         }
         Ok(deleted)

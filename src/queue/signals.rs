@@ -5,7 +5,7 @@
 //! takes over a signal that was left behind.
 
 use super::name::Role;
-use super::node::Node;
+use super::node::{Epilogue, Node};
 use super::order::{self, Entry};
 use crate::error::Result;
 use crate::path::{LockPath, SIGNAL};
@@ -16,6 +16,8 @@ use crate::wire::{Fault, Lifetime, Line, Reply, Rider, WatchKind};
 pub(crate) struct Sleeper {
     node: Node,
     role: Role,
+    /// The sleeper whose signal woke this one: itself, or one that has gone.
+    woken_for: Option<String>,
 }
 
 /// A condition variable's directory at one moment.
@@ -70,17 +72,23 @@ impl Sleeper {
         } else {
             Role::Sleeper
         };
-        let (node, _) = Node::create_with(
-            attempt,
-            attempt.path,
+        let epilogue: Epilogue = Box::new(|line, directory, _| discard_orphans(line, directory));
+        let (node, _) = Node::create_with(attempt, attempt.path, role, Some(epilogue))?;
+        Ok(Sleeper {
+            node,
             role,
-            Some(|line, directory, _| discard_orphans(line, directory)),
-        )?;
-        Ok(Sleeper { node, role })
+            woken_for: None,
+        })
+    }
+
+    /// Uses up the signal that woke this sleeper. If it is dropped or dies first, that passes on.
+    pub(crate) fn acknowledge(self) {
+        self.node
+            .set_companion(self.woken_for.as_deref().map(signal_name));
     }
 
     /// Returns on a notification, and whenever one could have been missed.
-    pub(crate) fn sleep(self, attempt: &Attempt<'_>) -> Result<()> {
+    pub(crate) fn sleep(mut self, attempt: &Attempt<'_>) -> Result<Sleeper> {
         let own = attempt.watch(&self.node.path, WatchKind::Node);
         let signal = attempt.watch(&signal_path(attempt.path, &self.node.name), WatchKind::Node);
         let mut watches: Vec<Watch> = Vec::new();
@@ -99,10 +107,8 @@ impl Sleeper {
             let before = match next {
                 Next::Sleep(before) => before,
                 Next::Wake(signalled) => {
-                    // Only now is the signal used up. Had we timed out first, it would pass on.
-                    self.node
-                        .set_companion(signalled.as_deref().map(signal_name));
-                    return Ok(());
+                    self.woken_for = signalled;
+                    return Ok(self);
                 }
             };
             let before =
@@ -119,7 +125,7 @@ impl Sleeper {
                 (signal.has_changed(seen) || watches.iter().any(stirred)).then_some(())
             })?;
             if own.is_gone() {
-                return Ok(());
+                return Ok(self);
             }
         }
     }

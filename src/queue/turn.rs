@@ -83,10 +83,9 @@ fn sleep(attempt: &Attempt<'_>, node: &Node, plan: &Plan, watches: &[Watch]) -> 
     // To enter without another look, a waiter must be sure to hear of its own node's deletion.
     let needed = &watches[..plan.watch.len() + usize::from(plan.direct)];
     let decide = || {
-        let has_left =
-            |watch: &Watch| watch.is_gone() || watch.own().is_some_and(|own| own.vacated);
-        // Read in this order: a writer stops leading before its node goes, if it downgrades.
-        let left: Vec<bool> = watches[..plan.watch.len()].iter().map(has_left).collect();
+        let vacated = nearest.own().is_some_and(|own| own.vacated);
+        // Read in this order: a writer that downgrades stops leading before its node goes.
+        let left = [nearest.is_gone() || vacated, watches[1].is_gone()];
         let verdict = plan.verdict(
             |index| left[index],
             nearest.own().is_some_and(|own| own.led),

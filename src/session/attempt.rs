@@ -39,6 +39,7 @@ impl<'a> Attempt<'a> {
         wait: &'a Wait,
         body: impl FnOnce(&Attempt<'a>) -> Result<T>,
     ) -> Result<T> {
+        let _call = core.status.begin_call();
         let attempt = Attempt {
             core,
             path,
@@ -76,16 +77,25 @@ impl<'a> Attempt<'a> {
 
     /// Gives the nodes that this call has dropped what time the deadline leaves to go.
     pub(crate) fn await_departures(&self) {
+        self.await_departures_for(match self.deadline() {
+            _ if self.cancel.is_some() => GRACE,
+            Some(deadline) => deadline
+                .saturating_duration_since(Instant::now())
+                .max(GRACE),
+            None => Duration::MAX,
+        });
+    }
+
+    /// Does not wait if nothing can be removed now, or for longer than a reply may take.
+    pub(crate) fn await_departures_for(&self, time: Duration) {
         let departed = self.departures.take().map(|(_, receiver)| receiver);
-        if let Some((departed, link)) = departed.zip(self.core.status.link()) {
-            let allowed = match self.deadline() {
-                _ if self.cancel.is_some() => GRACE,
-                Some(deadline) => deadline
-                    .saturating_duration_since(Instant::now())
-                    .max(GRACE),
-                None => Duration::MAX,
-            };
-            let _ = departed.recv_timeout(allowed.min(link.read_timeout()));
+        let link = self
+            .core
+            .status
+            .link()
+            .filter(|_| !self.core.status.is_closed());
+        if let Some((departed, link)) = departed.zip(link) {
+            let _ = departed.recv_timeout(time.min(link.read_timeout()));
         }
     }
 

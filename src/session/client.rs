@@ -14,7 +14,7 @@ use super::{ClientBuilder, Core, State, pool};
 use crate::error::Result;
 use crate::path::LockPath;
 
-/// The longest that `close` spends on cleaning up.
+/// The longest that `close` waits for calls to return, and then spends on cleaning up after them.
 const LAST_CHORES: Duration = Duration::from_secs(1);
 
 /// A connection to ZooKeeper. One serves any number of locks and threads.
@@ -132,6 +132,7 @@ impl Handle {
         for thread in threads.drain(..) {
             let _ = thread.join();
         }
+        core.status.await_calls(Instant::now() + LAST_CHORES);
         let chores = core.pool.close();
         // The session takes its nodes with it, but not a poison mark or a directory.
         if let Some(link) = core.status.link() {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
@@ -35,11 +36,24 @@ impl Tenure {
         nodes: &[Watch],
     ) -> Result<Option<Arc<Tenure>>> {
         let status = &attempt.core.status;
-        let term = attempt.await_server(|| match status.start_term(session) {
-            Start::Now(term) => Some(Some(term)),
-            Start::Never => Some(None),
-            Start::Later => None,
-        })?;
+        let mut waiting = (status.link(), Instant::now());
+        let term = attempt.await_server(|| {
+            match (status.start_term(session), status.link()) {
+(Start::Now(term), _) => Some(Ok(Some(term))),
+(Start::Never, _) => Some(Ok(None)),
+(Start::Later, link) if link != waiting.0 => {
+waiting = (link, Instant::now());
+None
+}
+// Heartbeats are answered, but too late to prove anything. Others wait behind us.
+(Start::Later, link) => link.filter(|link| waiting.1.elapsed() > link.timeout).map(|link| {
+let cause = format_args!(
+"a round trip takes {:.1?}, too long for a session timeout of {:?}; raise the timeout",
+status.round_trip(), link.timeout);
+Err(attempt.path.error(ErrorKind::Unavailable, cause))
+}),
+}
+        })??;
         Ok(term.map(|term| Tenure::new(status, attempt.path, term, token, nodes)))
     }
 

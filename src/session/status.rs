@@ -1,5 +1,6 @@
 //! What the client knows of its connection and session. The wire writes it; everyone reads it.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 use super::lease::Listeners;
 use super::lease_clock::{LeaseClock, Start, Term};
 use super::watch_table::WatchTable;
-use crate::bell::Bells;
+use crate::bell::{Bell, Bells};
 use crate::clock::{self, Moment};
 use crate::wire::{Change, Failure, Link, Observer};
 
@@ -35,6 +36,8 @@ pub(crate) struct Status {
     lease_clock: Mutex<LeaseClock>,
     /// How many nodes this client may own.
     pub nodes: AtomicUsize,
+    /// How many calls are under way that may yet leave a chore.
+    calls: AtomicUsize,
     /// Rung whenever the connection, the session or the lease clock's answer changes.
     pub bells: Bells,
     pub(super) watches: WatchTable,
@@ -57,7 +60,31 @@ impl Connection {
     }
 }
 
+/// Counts as a call under way until dropped.
+pub(crate) struct Call<'a>(&'a Status);
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        if self.0.calls.fetch_sub(1, SeqCst) == 1 && self.0.is_closed() {
+            self.0.bells.ring();
+        }
+    }
+}
+
 impl Status {
+    pub(crate) fn begin_call(&self) -> Call<'_> {
+        self.calls.fetch_add(1, SeqCst);
+        Call(self)
+    }
+
+    /// Waits, once closed, for the calls under way to return.
+    pub(super) fn await_calls(&self, deadline: Instant) {
+        let bell = Arc::<Bell>::default();
+        self.bells.add(&bell);
+        while self.calls.load(SeqCst) > 0 && Instant::now() < deadline {
+            bell.sleep(Some(deadline));
+        }
+    }
     /// The live link. After `close` has begun, only the closing itself may use it.
     pub(crate) fn link(&self) -> Option<Link> {
         self.connection.lock().link

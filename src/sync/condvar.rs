@@ -154,12 +154,15 @@ impl ZkCondvar {
                 Sleeper::register(attempt, guard.is_local())
             }),
         };
-        guard.unlocked(|| {
+        let (guard, woken) = guard.unlocked(|| {
             match sleeper.and_then(|sleeper| self.attempt(&wait, |attempt| sleeper.sleep(attempt)))
             {
-                Err(error) if error.kind() == ErrorKind::TimedOut => Ok(WaitTimeoutResult(true)),
-                result => result.map(|()| WaitTimeoutResult(false)),
+                Err(error) if error.kind() == ErrorKind::TimedOut => Ok(None),
+                result => result.map(Some),
             }
-        })
+        })?;
+        // Only with the lock in hand can this thread act on the notification.
+        let timed_out = woken.map(Sleeper::acknowledge).is_none();
+        Ok((guard, WaitTimeoutResult(timed_out)))
     }
 }

@@ -192,6 +192,7 @@ impl Hold {
     pub(super) fn release(self, change: Change, exit: Exit) -> Result<()> {
         let section = &self.section;
         let (lock, tenancy) = (section.lock.clone(), section.tenancy.clone());
+        let _call = lock.client.core().status.begin_call();
         let is_batched = matches!(section.entry, Entry::Turn(_));
         let (changed, exclusive) = (!matches!(change, Ok(None)), section.access.is_exclusive());
         let blame = |error: &crate::Error| {

@@ -45,7 +45,7 @@ pub(super) struct RawLock {
     pub poisoned: AtomicBool,
     gate: Arc<Gate>,
     batch: Option<Arc<Batch>>,
-    client: Client,
+    pub client: Client,
 }
 
 impl RawLock {

@@ -83,6 +83,18 @@ impl<T, S> ZkReentrantMutex<T, S> {
     /// or robust mutex is reentrant only through one object: through a second one on the same
     /// path, it is a [`Deadlock`](crate::ErrorKind::Deadlock).
     pub fn lock_with(&self, wait: Wait) -> Result<ZkReentrantMutexGuard<'_, T, S>> {
+        self.acquire(wait)
+    }
+
+    /// As [`lock_with`](Self::lock_with), but the guard borrows nothing, so a struct can keep it.
+    pub fn lock_owned(
+        self: &Arc<Self>,
+        wait: Wait,
+    ) -> Result<ZkReentrantMutexGuard<'static, T, S>> {
+        self.acquire(wait)
+    }
+
+    fn acquire<'a>(&self, wait: Wait) -> Result<ZkReentrantMutexGuard<'a, T, S>> {
         let parts = self.raw.acquire(Access::Reentrant, &wait, |hold| {
             self.cell(hold)?
                 .try_lock_arc()

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::mpsc::Receiver;
 
+use crossbeam_channel::Receiver;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use zklock::testing::{Cluster, FaultProxy, Request};

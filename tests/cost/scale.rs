@@ -1,9 +1,9 @@
 //! What a client costs with many waiters, many locks, or nothing to do.
 
-use std::sync::mpsc::Receiver;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::Receiver;
 use zklock::ZkMutex;
 use zklock::testing::{FaultProxy, Request};
 

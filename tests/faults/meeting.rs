@@ -7,9 +7,7 @@ use crossbeam_channel::bounded;
 use zklock::{Client, Error, ErrorKind, Wait, ZkBarrier, ZkCondvar, ZkOnceLock};
 
 use crate::common::{PATIENCE, eventually, observer};
-use crate::stage::{
-    GLANCE, LONG, Site, Task, VICTIM, assert_lost, connect, each, failure, patiently,
-};
+use crate::stage::{GLANCE, Site, Task, assert_lost, each, failure, patiently};
 
 fn party(site: &Site, client: &Client, parties: usize) -> Task<bool> {
     let barrier = ZkBarrier::new(client, &site.path, parties).unwrap();
@@ -223,10 +221,9 @@ fn a_party_that_is_counted_just_before_its_deadline_passes_with_the_others() {
         let site = Site::new();
         observer().create(&site.path, b"");
         site.proxy.delay(SLOW_LINK);
-        // The time allowed for withdrawing follows the round trip that heartbeats have shown.
-        let slow = connect(site.proxy.address(), LONG, VICTIM);
+
         let deadline = Instant::now() + 6 * SLOW_LINK;
-        let ours = ZkBarrier::new(&slow, &site.path, 2).unwrap();
+        let ours = ZkBarrier::new(&site.victim, &site.path, 2).unwrap();
         let timed = Task::spawn(move || ours.wait_with(Wait::until(deadline)).is_ok());
         sleep_until_before(deadline, lead);
 

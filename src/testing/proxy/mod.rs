@@ -7,7 +7,7 @@ mod switch;
 mod trap;
 
 use std::net::ToSocketAddrs;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, mem};
 
@@ -139,8 +139,8 @@ impl FaultProxy {
 
     /// Every request from now on, in order, for as long as the receiver is kept. A request is in
     /// the channel before the server sees it.
-    pub fn requests(&self) -> mpsc::Receiver<Request> {
-        let (sender, receiver) = mpsc::channel();
+    pub fn requests(&self) -> crossbeam_channel::Receiver<Request> {
+        let (sender, receiver) = crossbeam_channel::unbounded();
         self.switch.state.lock().logs.push(sender);
         receiver
     }

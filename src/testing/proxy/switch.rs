@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 use std::net::{SocketAddr, TcpStream};
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -32,7 +32,7 @@ pub(super) struct State {
     pub(super) mode: Mode,
     pub(super) connections: usize,
     pub(super) traps: Vec<Armed>,
-    pub(super) logs: Vec<mpsc::Sender<Request>>,
+    pub(super) logs: Vec<crossbeam_channel::Sender<Request>>,
     pub(super) sessions: HashSet<Session>,
     delay: Duration,
     links: Vec<Weak<Link>>,

@@ -9,8 +9,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::name::{self, Role};
-use super::node::{Epilogue, Node};
+use super::node::Node;
 use super::order::{self, Entry};
+use super::removal::Epilogue;
 use crate::error::{ErrorKind, Result};
 use crate::path::{LockPath, RECEIPT};
 use crate::session::{Attempt, Core, GRACE, Watch};

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::name::{self, Role};
-use super::node::{Claim, Departure, Node};
+use super::node::{Claim, Node};
+use super::removal::Departure;
 use crate::bell::Bell;
 use crate::error::{Error, Result};
 use crate::path::{LockPath, POISON};

@@ -5,14 +5,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
-use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::name::{self, Role};
 use super::order::{self, Entry};
+use super::removal::{Departure, Epilogue, Removal};
 use crate::error::Result;
 use crate::path::LockPath;
 use crate::session::{Attempt, Core, Watch};
@@ -35,40 +34,6 @@ pub(super) struct Node {
 pub(super) struct Claim(Arc<Duty>);
 
 struct Duty(Mutex<Option<Removal>>);
-
-/// Runs after the node has gone, with its directory and the prefix of its name.
-pub(super) type Epilogue = Box<dyn Fn(&Line<'_>, &LockPath, &str) -> Reply<()> + Send>;
-
-struct Removal {
-    core: Arc<Core>,
-    directory: LockPath,
-    prefix: String,
-    /// The session on which a create was sent and not refused.
-    session: Option<u64>,
-    /// Known once a reply has come.
-    found: Option<(Arc<str>, Watch)>,
-    /// A child of the directory to delete first, provided that the node still exists.
-    companion: Option<String>,
-    epilogue: Option<Epilogue>,
-    departures: Vec<Sender<()>>,
-}
-
-/// Lets a caller wait for a removal that runs in the background.
-#[derive(Default)]
-pub struct Departure(Vec<Receiver<()>>);
-
-impl Departure {
-    pub(crate) fn and(mut self, other: Departure) -> Departure {
-        self.0.extend(other.0);
-        self
-    }
-
-    pub(crate) fn wait_until(&self, deadline: Instant) {
-        for departed in &self.0 {
-            let _ = departed.recv_deadline(deadline);
-        }
-    }
-}
 
 impl Node {
     /// Joins the queue in `directory`. Also returns the queue as it was just after.
@@ -134,7 +99,7 @@ impl Node {
     pub(super) fn abandon(self) -> Departure {
         let (sender, receiver) = crossbeam_channel::bounded(0);
         self.claim.update(|removal| removal.departures.push(sender));
-        Departure(vec![receiver])
+        Departure::from(receiver)
     }
 
     /// Removes the node on this thread, and returns whether it was still there. If the link
@@ -156,19 +121,8 @@ impl Node {
 
 impl Claim {
     pub(super) fn new(core: &Arc<Core>, directory: &LockPath, prefix: String) -> Claim {
-        core.status.nodes.fetch_add(1, SeqCst);
-        core.directories.enter(directory.full());
-        core.keeper.rouse();
-        Claim(Arc::new(Duty(Mutex::new(Some(Removal {
-            core: core.clone(),
-            directory: directory.clone(),
-            prefix,
-            session: None,
-            found: None,
-            companion: None,
-            epilogue: None,
-            departures: Vec::new(),
-        })))))
+        let removal = Removal::new(core, directory, prefix);
+        Claim(Arc::new(Duty(Mutex::new(Some(removal)))))
     }
 
     fn update<T: Default>(&self, change: impl FnOnce(&mut Removal) -> T) -> T {
@@ -217,7 +171,7 @@ impl Claim {
         Err(Fault::NoNode)
     }
 
-    /// Creates the node under exactly the claimed name, provided that `beside` exists. Safe to repeat.
+    /// Creates the node under exactly the claimed name, if `beside` exists. Safe to repeat.
     pub(super) fn create_beside(
         &self,
         line: &Line<'_>,
@@ -268,60 +222,9 @@ impl Claim {
 
 impl Drop for Duty {
     fn drop(&mut self) {
-        if let Some(mut removal) = self
-            .0
-            .get_mut()
-            .take()
-            .filter(|removal| removal.session.is_some())
-        {
-            if let Some((_, watch)) = &removal.found {
-                watch.update_own(|own| own.leaving = true);
-            }
-            let core = removal.core.clone();
-            core.pool.chore(move |line| removal.run(line).map(drop));
+        if let Some(removal) = self.0.get_mut().take() {
+            removal.run_in_background();
         }
-    }
-}
-
-impl Removal {
-    /// Safe to repeat. Returns whether this run deleted the node.
-    fn run(&mut self, line: &Line<'_>) -> Reply<bool> {
-        let deleted = match &self.found {
-            _ if self.session != Some(line.link.session) => false,
-            Some((_, watch)) if watch.is_gone() => false,
-            Some((path, watch)) => {
-                watch.update_own(|own| own.leaving = true);
-                if let Some(companion) = &self.companion {
-                    // Fenced: once our node has gone, a poison mark may be the next holder's.
-                    let reply =
-                        line.delete(&self.directory.child(companion), &[Rider::Exists(path)]);
-                    if reply == Err(Fault::Interrupted) {
-                        return reply;
-                    }
-                }
-                let deleted = line.delete(path, &[])?;
-                watch.note_deleted();
-                deleted
-            }
-            None => {
-                let listing = line.children(self.directory.full(), false)?;
-                match listing.iter().find(|name| name.starts_with(&self.prefix)) {
-                    Some(name) => line.delete(&self.directory.child(name), &[])?,
-                    None => false,
-                }
-            }
-        };
-        if let Some(epilogue) = &self.epilogue {
-            epilogue(line, &self.directory, &self.prefix)?;
-        }
-        Ok(deleted)
-    }
-}
-
-impl Drop for Removal {
-    fn drop(&mut self) {
-        self.core.directories.exit(self.directory.full());
-        self.core.status.nodes.fetch_sub(1, SeqCst);
     }
 }
 

@@ -5,8 +5,9 @@
 //! takes over a signal that was left behind.
 
 use super::name::Role;
-use super::node::{Epilogue, Node};
+use super::node::Node;
 use super::order::{self, Entry};
+use super::removal::Epilogue;
 use crate::error::Result;
 use crate::path::{LockPath, SIGNAL};
 use crate::session::{Attempt, Watch};

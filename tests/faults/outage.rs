@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use zklock::testing::FaultProxy;
-use zklock::{End, State};
+use zklock::{End, ErrorKind, State};
 
 use crate::common::{eventually, observer};
 use crate::stage::{KINDS, Kind, SHORT, Site, each, pairs};
@@ -152,4 +152,20 @@ fn a_lease_that_lapsed_stays_lost_and_keeps_its_node_while_the_session_lives() {
         held.unlock_lost();
         rival.join().unwrap();
     });
+}
+
+#[test]
+fn a_link_too_slow_to_prove_a_lease_is_unavailable_and_leaves_no_node() {
+    const TIMEOUT: Duration = Duration::from_secs(6);
+    let site = Site::with_timeout(TIMEOUT);
+    let (ours, _) = site.locks(Kind::Mutex);
+    observer().create(&site.path, b"");
+    site.proxy.delay(TIMEOUT / 4);
+    // Outlasts the lease that the handshake gave.
+    thread::sleep(TIMEOUT);
+
+    let error = ours.contend(|_| ()).join().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert!(error.to_string().contains("round trip"), "{error}");
+    site.await_clean();
 }

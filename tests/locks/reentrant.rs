@@ -1,6 +1,7 @@
 //! Taking a `ZkReentrantMutex` again. A single hold is in the shared suite.
 
 use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 use std::time::Instant;
 
 use zklock::{End, ErrorKind, ZkMutex, ZkReentrantMutex};
@@ -55,6 +56,20 @@ fn a_rival_waits_for_the_last_release_in_either_order() {
         drop(guards);
         rival.lock().unwrap().unlock().unwrap();
     }
+}
+
+#[test]
+fn owned_guards_reenter_and_outlive_their_mutex() {
+    let (mutex, path) = fresh();
+    let (mutex, rival) = (Arc::new(mutex), ZkMutex::new(&client(), &path, ()).unwrap());
+    let [outer, inner] = [(); 2].map(|()| mutex.lock_owned(patiently()).unwrap());
+    drop(mutex);
+    outer.set(1);
+    outer.unlock().unwrap();
+    assert_eq!((inner.get(), nodes(&path).len()), (1, 1));
+    fails(rival.try_lock(), ErrorKind::WouldBlock);
+    inner.unlock().unwrap();
+    rival.try_lock().unwrap().unlock().unwrap();
 }
 
 #[test]

@@ -79,6 +79,27 @@ fn a_close_ends_every_wait_and_every_thread() {
 }
 
 #[test]
+fn a_close_during_the_write_of_an_unlock_that_succeeds_leaves_no_poison() {
+    explore(|a, b| {
+        let [ours, theirs] =
+            [a, b].map(|client| ZkMutex::stored(client, "/counter", 0).unwrap().robust());
+        // A directory to sweep keeps the closing client connected until the write is answered.
+        drop(mutex(a).lock().unwrap());
+        let mut guard = ours.lock().unwrap();
+        *guard = 1;
+        *network(a).latency.lock() = LEG;
+        let (client, pause) = (a.clone(), LEG / 2 * (1 + sim::pick(4) as u32));
+        let closer = thread::spawn(move || {
+            thread::sleep(pause);
+            client.close();
+        });
+        guard.unlock().unwrap();
+        closer.join().unwrap();
+        assert_eq!(*theirs.lock().unwrap(), 1);
+    });
+}
+
+#[test]
 fn a_waiter_without_a_deadline_gives_up_when_the_retries_run_out() {
     explore(|a, _| {
         let retry = Retry::exponential(SECOND / 10, 1);

@@ -1,7 +1,7 @@
-//! The semaphore, the condvar and the barrier, each across a reconnect.
+//! The semaphore, the condvar and the barrier, across reconnects, deadlines and departures.
 
 use super::*;
-use crate::{ZkBarrier, ZkCondvar, ZkSemaphore};
+use crate::{Stored, ZkBarrier, ZkCondvar, ZkSemaphore};
 
 #[test]
 fn a_returned_permit_reaches_the_waiter_behind_one_who_gives_up() {
@@ -22,12 +22,37 @@ fn a_returned_permit_reaches_the_waiter_behind_one_who_gives_up() {
 }
 
 #[test]
+fn a_wait_for_a_permit_that_times_out_leaves_no_child_watch() {
+    explore(|a, b| {
+        let [ours, theirs] = [a, b].map(|client| ZkSemaphore::new(client, "/permits", 1).unwrap());
+        let is_watched =
+            || Server::with(|server| server.watched()).contains(&"/permits/leases".into());
+        let _permit = theirs.acquire().unwrap();
+        let timed = thread::spawn(move || kind(ours.acquire_with(Wait::timeout(LEG))));
+        settle();
+        assert!(is_watched());
+        assert_eq!(timed.join().unwrap(), Err(ErrorKind::TimedOut));
+        settle();
+        assert!(!is_watched());
+    });
+}
+
+fn open(client: &Client) -> (ZkMutex<u32, Stored>, ZkCondvar) {
+    let items = ZkMutex::stored(client, "/items", 0).unwrap();
+    (items, ZkCondvar::new(client, "/filled").unwrap())
+}
+
+/// Waits once on a new thread, and returns when that is asleep.
+fn sleeper(client: &Client) -> JoinHandle<Result<(), ErrorKind>> {
+    let (items, filled) = open(client);
+    let sleeper = thread::spawn(move || kind(filled.wait(items.lock().unwrap())));
+    settle();
+    sleeper
+}
+
+#[test]
 fn each_notification_wakes_a_sleeper() {
     explore(|a, b| {
-        let open = |client| {
-            let items = ZkMutex::stored(client, "/items", 0u32).unwrap();
-            (items, ZkCondvar::new(client, "/filled").unwrap())
-        };
         let consumers = [open(b), open(b)].map(|(items, filled)| {
             thread::spawn(move || {
                 let guard = items.lock().unwrap();
@@ -41,6 +66,64 @@ fn each_notification_wakes_a_sleeper() {
             filled.notify_one().unwrap();
         }
         consumers.into_iter().chain([flap]).for_each(join);
+    });
+}
+
+#[test]
+fn a_signal_passes_on_if_its_sleeper_goes_before_it_has_the_mutex() {
+    explore(|a, b| {
+        let (first, second) = (sleeper(b), sleeper(a));
+        let (items, filled) = open(a);
+        let guard = items.lock().unwrap();
+        filled.notify_one().unwrap();
+        settle();
+        let expected = match sim::pick(2) {
+            0 => {
+                b.close();
+                Err(ErrorKind::Closed)
+            }
+            _ => {
+                network(b).expire();
+                Ok(())
+            }
+        };
+        drop(guard);
+        assert_eq!([first, second].map(join), [expected, Ok(())]);
+    });
+}
+
+#[test]
+fn an_orphaned_signal_goes_to_the_sleeper_who_was_there_at_the_notification() {
+    explore(|a, b| {
+        let (doomed, (_, filled)) = (connect(), open(a));
+        let (first, second) = (sleeper(&doomed), sleeper(b));
+        network(&doomed).cut();
+        network(b).cut();
+        filled.notify_one().unwrap();
+        doomed.close();
+        assert_eq!(join(first), Err(ErrorKind::Closed));
+
+        let latecomer = sleeper(a);
+        network(b).reconnect();
+        assert_eq!(join(second), Ok(()));
+        filled.notify_all().unwrap();
+        assert_eq!(join(latecomer), Ok(()));
+    });
+}
+
+#[test]
+fn a_party_whose_deadline_falls_in_its_create_passes_exactly_if_the_other_does() {
+    explore(|a, b| {
+        // With the directory in place, the first create makes the node.
+        ZkBarrier::new(b, "/barrier", 1).unwrap().wait().unwrap();
+        let [ours, theirs] = [a, b].map(|client| ZkBarrier::new(client, "/barrier", 2).unwrap());
+        *network(a).latency.lock() = LEG;
+        let wait = Wait::timeout(LEG / 2 * (1 + sim::pick(4) as u32));
+        let timed = thread::spawn(move || kind(ours.wait_with(wait)));
+        thread::sleep(LEG / 2 * sim::pick(10) as u32);
+        let outcome = kind(theirs.wait_with(Wait::timeout(LEG * 20)));
+        assert_eq!(timed.join().unwrap(), outcome);
+        thread::sleep(LEG * 20);
     });
 }
 

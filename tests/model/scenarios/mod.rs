@@ -4,6 +4,7 @@ mod batches;
 mod endings;
 mod leases;
 mod meetings;
+mod siblings;
 mod watches;
 
 use std::ops::Range;
@@ -20,6 +21,8 @@ const SESSION: Duration = Duration::from_secs(10);
 const SECOND: Duration = Duration::from_secs(1);
 /// Work takes no time, and no timer of the library is as short as this.
 const MOMENT: Duration = Duration::from_millis(1);
+/// One way over a slow link.
+const LEG: Duration = Duration::from_millis(10);
 
 /// Runs `scenario` on two fresh clients for each seed. It must leave no node and no watch behind.
 fn explore(scenario: fn(&Client, &Client)) {
@@ -30,8 +33,7 @@ fn explore(scenario: fn(&Client, &Client)) {
     for seed in seeds {
         Server::reset();
         let run = move || {
-            let connect = || Client::builder("").session_timeout(SESSION).connect();
-            let (a, b) = (connect().unwrap(), connect().unwrap());
+            let (a, b) = (connect(), connect());
             scenario(&a, &b);
             settle();
             let left = Server::with(|server| [server.contenders(), server.watched()]);
@@ -40,6 +42,11 @@ fn explore(scenario: fn(&Client, &Client)) {
         let passed = panic::catch_unwind(|| sim::run(seed, run)).is_ok();
         assert!(passed, "replay with MODEL_SEEDS={seed}..{}", seed + 1);
     }
+}
+
+fn connect() -> Client {
+    let builder = Client::builder("").session_timeout(SESSION);
+    builder.connect().unwrap()
 }
 
 /// Returns when every other thread is blocked.

@@ -141,18 +141,19 @@ enum Next {
 
 fn look_around(line: &Line<'_>, directory: &LockPath, node: &Node) -> Reply<Next> {
     let room = Room::survey(line, directory)?;
-    Ok(
-        match (node.find_in(&room.sleepers), room.orphans().next()) {
-            (None, _) => Next::Wake(None),
-            (_, Some(orphan)) => Next::Wake(Some(orphan.clone())),
-            (Some(me), None) => {
-                let before = room
-                    .with_role(Role::Sleeper)
-                    .rfind(|entry| entry.rank < me.rank);
-                Next::Sleep(before.map(|entry| entry.name.clone()))
-            }
-        },
-    )
+    let Some(me) = node.find_in(&room.sleepers) else {
+        return Ok(Next::Wake(None));
+    };
+    let earlier = || {
+        room.with_role(Role::Sleeper)
+            .filter(|entry| entry.rank < me.rank)
+    };
+    // A signal is for someone who was waiting when it was sent, so it goes to the longest waiter.
+    let is_next = earlier().all(|entry| room.signalled.contains(&entry.name));
+    Ok(match room.orphans().next().filter(|_| is_next) {
+        Some(orphan) => Next::Wake(Some(orphan.clone())),
+        None => Next::Sleep(earlier().next_back().map(|entry| entry.name.clone())),
+    })
 }
 
 /// Deletes the signals that nobody is left to take over.

@@ -134,7 +134,7 @@ pub(super) mod json {
         serde_json::from_slice(bytes).map_err(|error| {
             let name = std::any::type_name::<T>();
             let cause = format_args!(
-                "the stored value is not a {name} ({error}); it is left as it is, and Client::remove_value clears it"
+                "the stored value does not decode as {name} ({error}); it is left as it is, and Client::remove_value clears it"
             );
             path.error(ErrorKind::InvalidData, cause)
         })

@@ -1,6 +1,7 @@
 //! `zklock`: flock(1) for a fleet. `run` holds a lock while a command runs; `status` shows a lock.
 //!
-//! Install it with `cargo install --path . --example zklock`. The manual is docs/cli.md.
+//! Install it with `cargo install --path . --example zklock --features tls`. The manual is
+//! docs/cli.md.
 
 mod args;
 mod connection;

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::name::{self, Role};
-use super::node::Node;
+use super::node::{Extra, Node};
 use super::order::{self, Entry};
 use super::removal::Epilogue;
 use crate::error::{ErrorKind, Result};
@@ -46,14 +46,18 @@ pub(crate) fn meet(attempt: &Attempt<'_>, parties: usize) -> Result<bool> {
             }
             Ok(())
         });
-        let outcome =
-            Node::create_with(attempt, attempt.path, Role::Party(parties), Some(epilogue))
-                .and_then(|(node, queue)| await_group(attempt, &node, queue, parties))
-                .or_else(|error| {
-                    // A party that was counted before it could withdraw passes with the others.
-                    attempt.await_departures_for(2 * GRACE + 5 * attempt.core.status.round_trip());
-                    receipt.get().copied().map(Some).ok_or(error)
-                })?;
+        let outcome = Node::create(
+            attempt,
+            attempt.path,
+            Role::Party(parties),
+            Extra::Epilogue(epilogue),
+        )
+        .and_then(|new| await_group(attempt, &new.node, new.queue, parties))
+        .or_else(|error| {
+            // A party that was counted before it could withdraw passes with the others.
+            attempt.await_departures_for(2 * GRACE + 5 * attempt.core.status.round_trip());
+            receipt.get().copied().map(Some).ok_or(error)
+        })?;
         if let Some(is_leader) = outcome {
             // The receipt would outlive a process that exits next.
             attempt.await_departures();

@@ -36,6 +36,20 @@ struct State {
 pub(crate) struct Ticket(u64);
 
 impl Ledger {
+    /// `found` is the version and data of the stored value.
+    pub(super) fn new(found: Option<(i32, Vec<u8>)>) -> Ledger {
+        let (version, data) = found.unzip();
+        let state = State {
+            version,
+            latest: data.map(Arc::from),
+            ..State::default()
+        };
+        Ledger {
+            state: Mutex::new(state),
+            write_ended: Condvar::new(),
+        }
+    }
+
     /// Reads the value. To write it later, call this after the grant.
     pub(crate) fn load(attempt: &Attempt<'_>) -> Result<Ledger> {
         Ledger::read(attempt, false)
@@ -54,15 +68,9 @@ impl Ledger {
             }
             line.get(&path, false)
         })?;
-        let state = State {
-            version: record.as_ref().map(|record| record.version),
-            latest: record.map(|record| record.data.into()),
-            ..State::default()
-        };
-        Ok(Ledger {
-            state: Mutex::new(state),
-            write_ended: Condvar::new(),
-        })
+        Ok(Ledger::new(
+            record.map(|record| (record.version, record.data)),
+        ))
     }
 
     pub(crate) fn latest(&self) -> Option<Arc<[u8]>> {

@@ -11,11 +11,12 @@ use parking_lot::Mutex;
 
 use super::name::{self, Role};
 use super::order::{self, Entry};
+use super::preview::Preview;
 use super::removal::{Departure, Epilogue, Removal};
 use crate::error::Result;
-use crate::path::LockPath;
+use crate::path::{LockPath, VALUE};
 use crate::session::{Attempt, Core, Watch};
-use crate::wire::{Fault, Lifetime, Line, Reply, Rider, WatchKind};
+use crate::wire::{Enlisted, Fault, Lifetime, Line, Reply, Rider, WatchKind};
 
 /// A node that exists, or did.
 #[derive(Clone)]
@@ -29,6 +30,22 @@ pub(super) struct Node {
     pub watch: Watch,
 }
 
+/// A new node, and what its directory was like just after.
+pub(super) struct Arrival {
+    pub node: Node,
+    pub queue: Vec<Entry>,
+    /// Of no use if somebody in `queue` is in the way.
+    pub preview: Option<Preview>,
+}
+
+/// What joining a queue may do besides.
+pub(super) enum Extra {
+    None,
+    /// Read the stored value in the same round trip.
+    FetchValue,
+    Epilogue(Epilogue),
+}
+
 /// The duty to remove a node that may come to exist.
 #[derive(Clone)]
 pub(super) struct Claim(Arc<Duty>);
@@ -36,35 +53,36 @@ pub(super) struct Claim(Arc<Duty>);
 struct Duty(Mutex<Option<Removal>>);
 
 impl Node {
-    /// Joins the queue in `directory`. Also returns the queue as it was just after.
+    /// Joins the queue in `directory`.
     pub(super) fn create(
         attempt: &Attempt<'_>,
         directory: &LockPath,
         role: Role,
-    ) -> Result<(Node, Vec<Entry>)> {
-        Node::create_with(attempt, directory, role, None)
-    }
-
-    pub(super) fn create_with(
-        attempt: &Attempt<'_>,
-        directory: &LockPath,
-        role: Role,
-        epilogue: Option<Epilogue>,
-    ) -> Result<(Node, Vec<Entry>)> {
+        extra: Extra,
+    ) -> Result<Arrival> {
+        let fetch = matches!(extra, Extra::FetchValue).then(|| directory.child(VALUE));
         let claim = Claim::new(attempt.core, directory, role.fresh_prefix(attempt.core.tag));
         claim.update(|removal| {
-            removal.epilogue = epilogue;
+            if let Extra::Epilogue(epilogue) = extra {
+                removal.epilogue = Some(epilogue);
+            }
             removal.departures.push(attempt.departure());
         });
         let (core, directory) = (attempt.core.clone(), directory.clone());
         attempt.request(move |line| {
-            let (node, listing) = claim.enlist(line, &core, &directory)?;
+            let mut new = claim.enlist(line, &core, &directory, fetch.as_deref())?;
+            let node = claim.found(&core, &directory, &new.name, line, new.czxid);
             warn_of_overflow(&directory, &node.name);
-            let queue = match listing.is_empty() {
+            let preview = Preview::take(&mut new);
+            let queue = match new.listing.is_empty() {
                 true => order::list(line, directory.full())?,
-                false => order::in_order(line, directory.full(), listing)?,
+                false => order::in_order(line, directory.full(), new.listing)?,
             };
-            Ok((node, queue))
+            Ok(Arrival {
+                node,
+                queue,
+                preview,
+            })
         })
     }
 
@@ -135,7 +153,8 @@ impl Claim {
         line: &Line<'_>,
         core: &Arc<Core>,
         directory: &LockPath,
-    ) -> Reply<(Node, Vec<String>)> {
+        fetch: Option<&str>,
+    ) -> Reply<Enlisted> {
         let session = Some(line.link.session);
         let (prefix, earlier) = self.update(|removal| (removal.prefix.clone(), removal.session));
         if earlier == session {
@@ -143,25 +162,22 @@ impl Claim {
             if let Some(name) = listing.iter().find(|name| name.starts_with(&prefix))
                 && let Some(record) = line.get(&directory.child(name), false)?
             {
-                return Ok((
-                    self.found(core, directory, name, line, record.czxid),
+                return Ok(Enlisted {
+                    name: name.clone(),
+                    czxid: record.czxid,
                     listing,
-                ));
+                    fetched: None,
+                });
             }
         }
         // Others may delete the empty directory between our two creates, but not for ever.
         for _ in 0..100 {
             self.update(|removal| (removal.session, removal.found) = (session, None));
-            let fault = match line.enlist(&directory.child(&prefix), core.identity.as_bytes()) {
-                Ok(new) => {
-                    return Ok((
-                        self.found(core, directory, &new.name, line, new.czxid),
-                        new.listing,
-                    ));
-                }
-                Err(Fault::Interrupted) => return Err(Fault::Interrupted),
-                Err(fault) => fault,
-            };
+            let fault =
+                match line.enlist(&directory.child(&prefix), core.identity.as_bytes(), fetch) {
+                    reply @ (Ok(_) | Err(Fault::Interrupted)) => return reply,
+                    Err(fault) => fault,
+                };
             self.update(|removal| removal.session = None);
             match fault {
                 Fault::NoNode => core.directories.make(line, directory.full())?,

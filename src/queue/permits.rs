@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::grant::Grant;
 use super::name::Role;
-use super::node::Node;
+use super::node::{Extra, Node};
 use super::turn::reach_front;
 use crate::error::{ErrorKind, Result};
 use crate::path::LockPath;
@@ -37,7 +37,7 @@ pub(crate) fn acquire_permits(
     }
     loop {
         attempt.tolerate(PASSING_THROUGH + 20 * attempt.core.status.round_trip());
-        let head = reach_front(attempt, &queue, Role::Lock)?;
+        let (head, _) = reach_front(attempt, &queue, Role::Lock, false)?;
         attempt.tolerate(Duration::ZERO);
         if survey(attempt, &leases, permits, true)? > room
             && !await_room(attempt, &head, &leases, room)?
@@ -46,7 +46,7 @@ pub(crate) fn acquire_permits(
         }
         let mut nodes = Vec::new();
         for _ in 0..wanted {
-            nodes.push(Node::create(attempt, &leases, Role::Permit)?.0);
+            nodes.push(Node::create(attempt, &leases, Role::Permit, Extra::None)?.node);
         }
         if survey(attempt, &leases, permits, true)? <= permits
             && let Some(grant) = Grant::begin(attempt, nodes)?

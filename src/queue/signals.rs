@@ -5,7 +5,7 @@
 //! takes over a signal that was left behind.
 
 use super::name::Role;
-use super::node::Node;
+use super::node::{Extra, Node};
 use super::order::{self, Entry};
 use super::removal::Epilogue;
 use crate::error::Result;
@@ -74,7 +74,7 @@ impl Sleeper {
             Role::Sleeper
         };
         let epilogue: Epilogue = Box::new(|line, directory, _| discard_orphans(line, directory));
-        let (node, _) = Node::create_with(attempt, attempt.path, role, Some(epilogue))?;
+        let node = Node::create(attempt, attempt.path, role, Extra::Epilogue(epilogue))?.node;
         Ok(Sleeper {
             node,
             role,

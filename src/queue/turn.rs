@@ -2,31 +2,53 @@
 
 use super::grant::Grant;
 use super::name::{self, Role};
-use super::node::Node;
+use super::node::{Arrival, Extra, Node};
 use super::order::Entry;
+use super::preview::Preview;
 use super::rule::{self, Plan, Verdict};
 use crate::error::Result;
 use crate::path::LockPath;
 use crate::session::{Attempt, Watch};
 use crate::wire::WatchKind;
 
-/// Takes the lock at the attempt's path.
-pub(crate) fn acquire(attempt: &Attempt<'_>, role: Role) -> Result<Grant> {
+/// Takes the lock at the attempt's path. If it was free, there may be a preview, and `fetch_value`
+/// asks for the stored value to be in it.
+pub(crate) fn acquire(
+    attempt: &Attempt<'_>,
+    role: Role,
+    fetch_value: bool,
+) -> Result<(Grant, Option<Preview>)> {
     loop {
-        let node = reach_front(attempt, attempt.path, role)?;
+        let (node, preview) = reach_front(attempt, attempt.path, role, fetch_value)?;
         if let Some(grant) = Grant::begin(attempt, vec![node])? {
-            return Ok(grant);
+            return Ok((grant, preview));
         }
     }
 }
 
 /// Returns a node with nobody in its way. One that expires or is deleted is replaced.
-pub(super) fn reach_front(attempt: &Attempt<'_>, directory: &LockPath, role: Role) -> Result<Node> {
+pub(super) fn reach_front(
+    attempt: &Attempt<'_>,
+    directory: &LockPath,
+    role: Role,
+    fetch_value: bool,
+) -> Result<(Node, Option<Preview>)> {
     loop {
-        let (node, queue) = Node::create(attempt, directory, role)?;
+        let extra = if fetch_value {
+            Extra::FetchValue
+        } else {
+            Extra::None
+        };
+        let Arrival {
+            node,
+            queue,
+            preview,
+        } = Node::create(attempt, directory, role, extra)?;
+        let is_free = |me| rule::blockers(&queue, me).next().is_none();
+        let preview = preview.filter(|_| node.find_in(&queue).is_some_and(is_free));
         if await_turn(attempt, directory, &node, queue)? {
             node.watch.update_own(|own| own.led = role != Role::Read);
-            return Ok(node);
+            return Ok((node, preview));
         }
         log::warn!(
             "{directory}: the waiting node {} expired or was deleted; queueing again",

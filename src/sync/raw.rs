@@ -11,7 +11,7 @@ use super::held_here::{self, Key};
 use super::hold::{Entry, Hold, Section, Tenancy};
 use crate::error::{Error, ErrorKind, Result};
 use crate::path::{LockPath, POISON};
-use crate::queue::{self, Grant, Ledger, Role};
+use crate::queue::{self, Grant, Ledger, Preview, Role};
 use crate::session::{Attempt, Client};
 use crate::wait::{Limit, Wait};
 
@@ -43,6 +43,8 @@ pub(super) struct RawLock {
     pub is_stored: bool,
     pub is_robust: bool,
     pub poisoned: AtomicBool,
+    /// The last acquisition did not have to wait, so the next is unlikely to.
+    was_free: AtomicBool,
     gate: Arc<Gate>,
     batch: Option<Arc<Batch>>,
     pub client: Client,
@@ -55,6 +57,7 @@ impl RawLock {
             is_stored,
             is_robust: false,
             poisoned: AtomicBool::new(false),
+            was_free: AtomicBool::new(true),
             gate: Arc::default(),
             batch: None,
             client: client.clone(),
@@ -75,6 +78,7 @@ impl RawLock {
             is_stored: self.is_stored,
             is_robust,
             poisoned: AtomicBool::new(self.is_poisoned()),
+            was_free: AtomicBool::new(true),
             gate: self.gate.clone(),
             batch,
             client: self.client.clone(),
@@ -140,8 +144,8 @@ impl RawLock {
     ) -> Result<Arc<Section>> {
         let (turn, tenancy) = batch.enter(attempt, || {
             loop {
-                let grant = queue::acquire(attempt, access.role())?;
-                if let Some(tenancy) = self.move_in(attempt, grant.into())? {
+                let (grant, preview) = self.queue_up(attempt, access)?;
+                if let Some(tenancy) = self.move_in(attempt, grant, preview)? {
                     return Ok(tenancy);
                 }
             }
@@ -185,14 +189,14 @@ impl RawLock {
         outer: Option<&Section>,
     ) -> Result<Arc<Section>> {
         loop {
-            let grant = match outer.map(|outer| &outer.tenancy.grant) {
-                Some(grant) if grant.is_held() => grant.clone(),
+            let (grant, preview) = match outer.map(|outer| &outer.tenancy.grant) {
+                Some(grant) if grant.is_held() => (grant.clone(), None),
                 Some(grant) => return Err(grant.tenure.lost()),
-                None => queue::acquire(attempt, access.role())?.into(),
+                None => self.queue_up(attempt, access)?,
             };
             match self.gate.try_enter(access.is_exclusive()) {
                 Ok(pass) => {
-                    if let Some(tenancy) = self.move_in(attempt, grant)? {
+                    if let Some(tenancy) = self.move_in(attempt, grant, preview)? {
                         return Ok(Section::new(self, access, Entry::Pass(pass), tenancy));
                     }
                 }
@@ -209,15 +213,33 @@ impl RawLock {
         }
     }
 
+    fn queue_up(
+        &self,
+        attempt: &Attempt<'_>,
+        access: Access,
+    ) -> Result<(Arc<Grant>, Option<Preview>)> {
+        // A waiter's fetch is wasted, so of the threads that arrive together only one tries it.
+        let fetch_value = self.is_stored && self.was_free.swap(false, SeqCst);
+        let (grant, preview) = queue::acquire(attempt, access.role(), fetch_value)?;
+        self.was_free.store(preview.is_some(), SeqCst);
+        Ok((grant.into(), preview))
+    }
+
     /// Reads what the lock keeps in ZooKeeper. `None` if the grant was lost meanwhile.
-    fn move_in(&self, attempt: &Attempt<'_>, grant: Arc<Grant>) -> Result<Option<Arc<Tenancy>>> {
+    fn move_in(
+        &self,
+        attempt: &Attempt<'_>,
+        grant: Arc<Grant>,
+        preview: Option<Preview>,
+    ) -> Result<Option<Arc<Tenancy>>> {
         let granted = Instant::now();
+        let (marked, ledger) = preview.map(|seen| (seen.marked, seen.ledger)).unzip();
         let ledger = self
             .is_stored
-            .then(|| Ledger::load(attempt))
+            .then(|| ledger.flatten().map_or_else(|| Ledger::load(attempt), Ok))
             .transpose()?
             .map(Arc::new);
-        let found_mark = self.is_robust && grant.finds_mark(attempt)?;
+        let found_mark = self.is_robust && marked.map_or_else(|| grant.finds_mark(attempt), Ok)?;
 
         if !grant.is_held() {
             return Ok(None);
@@ -273,7 +295,7 @@ impl RawLock {
         self.section_to_reenter(Access::Mutex, &wait)?;
         self.attempt(&wait, |attempt| {
             loop {
-                let grant = queue::acquire(attempt, access.role())?;
+                let (grant, _) = queue::acquire(attempt, access.role(), false)?;
                 grant.erase(attempt, child)?;
                 if grant.is_held() {
                     then();

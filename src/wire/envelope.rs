@@ -18,6 +18,8 @@ pub(crate) enum Rider<'a> {
     Also(&'a str),
     /// On a read: the node is watched, and reported as deleted if it is missing.
     Watch(&'a str),
+    /// On a sequential create: the node is read after the listing.
+    Fetch(&'a str),
 }
 
 pub(super) struct Envelope<'a> {
@@ -33,6 +35,7 @@ pub(super) fn seal(connection: u64, path: &str, riders: &[Rider<'_>]) -> String 
         Rider::Delete(path) => ["\0D", path],
         Rider::Also(path) => ["\0A", path],
         Rider::Watch(path) => ["\0W", path],
+        Rider::Fetch(path) => ["\0F", path],
     }));
     sealed
 }
@@ -46,6 +49,7 @@ pub(super) fn open(sealed: &str) -> io::Result<Envelope<'_>> {
         Some(("D", path)) => Ok(Rider::Delete(path)),
         Some(("A", path)) => Ok(Rider::Also(path)),
         Some(("W", path)) => Ok(Rider::Watch(path)),
+        Some(("F", path)) => Ok(Rider::Fetch(path)),
         _ => Err(malformed()),
     });
     Ok(Envelope {

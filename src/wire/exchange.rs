@@ -9,7 +9,7 @@ use std::io;
 use super::envelope::{self, Rider};
 use super::jute::{Frame, Reader, code, malformed, op, xid};
 use super::replies::{
-    ANY_XID, DELETED, announce, answer, checked_body, created, denied, outcome, pass_event, vet,
+    ANY_XID, DELETED, announce, answer, checked_body, denied, gather, outcome, pass_event, vet,
 };
 use crate::clock::{self, Moment};
 
@@ -38,9 +38,11 @@ enum Expect {
         op: i32,
         riders: usize,
     },
-    /// A sequential create, whose listing has the next xid.
-    Create,
-    Listing(Result<String, i32>),
+    /// A sequential create and the reads behind it, under consecutive xids.
+    Enlist {
+        unanswered: &'static [i32],
+        gathered: Result<String, i32>,
+    },
     /// A rider on the next plain request.
     Watch(String),
     /// Never sent: the crate gets this code when its turn comes.
@@ -60,6 +62,10 @@ pub(super) struct Evidence {
     pub sent: Moment,
 }
 
+fn next_xid(xid: i32) -> i32 {
+    xid % i32::MAX + 1
+}
+
 impl Exchange {
     /// When the oldest unanswered request was sent.
     pub(super) fn waiting_since(&self) -> Option<Moment> {
@@ -73,7 +79,7 @@ impl Exchange {
     }
 
     fn begin<'a>(&mut self, server: &'a mut Vec<u8>, op: i32, expect: Expect) -> Frame<'a> {
-        self.last_xid = self.last_xid % i32::MAX + 1;
+        self.last_xid = next_xid(self.last_xid);
         let mut frame = Frame::new(server);
         frame.int(self.expect(self.last_xid, expect)).int(op);
         frame
@@ -142,18 +148,7 @@ impl Exchange {
     ) {
         let creates = |mode: i32| op == op::CREATE && rest.ends_with(&mode.to_be_bytes());
         if creates(EPHEMERAL_SEQUENTIAL) {
-            self.begin(server, op::CREATE_WITH_STAT, Expect::Create)
-                .bytes(path)
-                .raw(rest);
-            self.last_xid = self.last_xid % i32::MAX + 1;
-            let directory = path
-                .rsplit_once('/')
-                .map_or(path, |(directory, _)| directory);
-            Frame::new(server)
-                .int(self.last_xid)
-                .int(op::GET_CHILDREN)
-                .bytes(directory)
-                .flag(false);
+            self.enlist(path, riders, rest, server);
         } else if riders.is_empty() || op == op::GET_DATA {
             for rider in riders {
                 if let Rider::Watch(path) = *rider {
@@ -182,10 +177,29 @@ impl Exchange {
                     Rider::Exists(path) => frame.step(op::CHECK).bytes(path).int(-1),
                     Rider::Delete(path) => frame.step(op::DELETE).bytes(path).int(-1),
                     Rider::Also(path) => frame.step(op).bytes(path).raw(rest),
-                    Rider::Watch(_) => continue,
+                    Rider::Watch(_) | Rider::Fetch(_) => continue,
                 };
             }
             frame.step(op).bytes(path).raw(rest).step(op::NONE);
+        }
+    }
+
+    fn enlist(&mut self, path: &str, riders: &[Rider<'_>], rest: &[u8], server: &mut Vec<u8>) {
+        const OPS: [i32; 3] = [op::CREATE_WITH_STAT, op::GET_CHILDREN, op::GET_DATA];
+        let (directory, _) = path.rsplit_once('/').unwrap_or_default();
+        let reads = match *riders {
+            [Rider::Fetch(fetch)] => &[directory, fetch][..],
+            _ => &[directory],
+        };
+        let expect = Expect::Enlist {
+            unanswered: &OPS[..=reads.len()],
+            gathered: Ok(String::new()),
+        };
+        self.begin(server, OPS[0], expect).bytes(path).raw(rest);
+        for (&op, path) in OPS[1..].iter().zip(reads) {
+            self.last_xid = next_xid(self.last_xid);
+            let mut frame = Frame::new(server);
+            frame.int(self.last_xid).int(op).bytes(path).flag(false);
         }
     }
 
@@ -224,21 +238,21 @@ impl Exchange {
                 let (status, body) = outcome(reply, *riders)?;
                 answer(local, status, checked_body(*op, status, Reader(body))?);
             }
-            Expect::Create => {
-                evidence.committed = status == code::OK;
-                pending.expect = Expect::Listing(match status {
-                    code::OK => Ok(created(reply)?),
-                    status => Err(status),
-                });
-                pending.xid = xid % i32::MAX + 1;
-                return Ok(evidence);
-            }
-            Expect::Listing(Err(status)) => answer(local, *status, &[]),
-            Expect::Listing(Ok(text)) => {
-                if status == code::OK {
-                    reply.texts(|child| text.extend(["/", child]))?;
+            Expect::Enlist {
+                unanswered,
+                gathered,
+            } => {
+                let op = *unanswered.split_off_first().ok_or_else(malformed)?;
+                evidence.committed = (op, status) == (op::CREATE_WITH_STAT, code::OK);
+                gather(gathered, op, status, reply)?;
+                match gathered {
+                    _ if !unanswered.is_empty() => {
+                        pending.xid = next_xid(xid);
+                        return Ok(evidence);
+                    }
+                    Ok(text) => _ = Frame::new(local).reply(ANY_XID, code::OK).bytes(text),
+                    Err(status) => answer(local, *status, &[]),
                 }
-                Frame::new(local).reply(ANY_XID, code::OK).bytes(text);
             }
             Expect::Auth | Expect::Heartbeat if status != code::OK => {
                 return Err(denied("the server refused the client's credentials"));

@@ -75,6 +75,8 @@ pub(crate) struct Enlisted {
     pub czxid: i64,
     /// The children of its directory right after the create; empty if they could not be listed.
     pub listing: Vec<String>,
+    /// The version and data of the node to fetch, read after the listing, if that could be done.
+    pub fetched: Option<(i32, Vec<u8>)>,
 }
 
 /// The wire, for requests on one link.
@@ -107,20 +109,23 @@ impl Line<'_> {
         }
     }
 
-    /// Creates an ephemeral sequential node and lists its directory, in one round trip.
-    pub(crate) fn enlist(&self, prefix: &str, data: &[u8]) -> Reply<Enlisted> {
+    /// Creates an ephemeral sequential node, lists its directory and reads `fetch`, in one round trip.
+    pub(crate) fn enlist(&self, prefix: &str, data: &[u8], fetch: Option<&str>) -> Reply<Enlisted> {
         let (acl, mode) = (self.wire.acl.clone(), CreateMode::EphemeralSequential);
-        let reply = self.call(prefix, &[], |zk, path| {
+        let reply = self.call(prefix, fetch.map(Rider::Fetch).as_slice(), |zk, path| {
             zk.create(path, data.into(), acl, mode)
         })?;
-        // The relay answers "czxid/name/child/child/...".
-        let mut fields = reply.split('/');
+        // As `replies::gather` writes it.
+        let mut parts = reply.splitn(3, '\0');
+        let mut fields = parts.next().unwrap_or_default().split('/');
+        let version = parts.next().and_then(|part| part.parse().ok());
         let czxid = fields.next().and_then(|field| field.parse().ok());
         let (czxid, name) = czxid.zip(fields.next()).ok_or(Fault::Other)?;
         Ok(Enlisted {
             name: name.into(),
             czxid,
             listing: fields.map(String::from).collect(),
+            fetched: version.zip(parts.next().map(Vec::from)),
         })
     }
 

@@ -34,7 +34,7 @@ use door::Door;
 
 pub(crate) use envelope::Rider;
 pub(crate) use hosts::{Host, parse_connect_string};
-pub(crate) use line::{Fault, Lifetime, Line, Reply, WatchKind};
+pub(crate) use line::{Enlisted, Fault, Lifetime, Line, Reply, WatchKind};
 pub(crate) use link::{Change, Failure, Link, Observer};
 #[cfg(feature = "tls")]
 pub use tls::Tls;

@@ -85,10 +85,31 @@ pub(super) fn outcome(mut results: Reader<'_>, riders: usize) -> io::Result<(i32
     }
 }
 
-/// "czxid/name" of a new node.
-pub(super) fn created(mut reply: Reader<'_>) -> io::Result<String> {
-    let (_, name) = reply.text()?.rsplit_once('/').ok_or_else(malformed)?;
-    Ok(format!("{}/{name}", reply.long()?))
+/// Adds one reply to the answer for a sequential create. The crate takes that as a path, so it is
+/// text: "czxid/name", "/child" for each child, and "\0version\0data". A read that fails is left out,
+/// as is data that is not text.
+pub(super) fn gather(
+    gathered: &mut Result<String, i32>,
+    op: i32,
+    status: i32,
+    mut reply: Reader<'_>,
+) -> io::Result<()> {
+    match (op, status, gathered.as_mut()) {
+        (op::CREATE_WITH_STAT, code::OK, Ok(text)) => {
+            let (_, name) = reply.text()?.rsplit_once('/').ok_or_else(malformed)?;
+            *text = format!("{}/{name}", reply.long()?);
+        }
+        (op::CREATE_WITH_STAT, ..) => *gathered = Err(status),
+        (op::GET_CHILDREN, code::OK, Ok(text)) => reply.texts(|child| text.extend(["/", child]))?,
+        (op::GET_DATA, code::OK, Ok(text)) => {
+            let (data, _zxids_and_times, version) = (reply.bytes()?, reply.take(32)?, reply.int()?);
+            if let Ok(data) = str::from_utf8(data) {
+                text.extend([&format!("\0{version}\0"), data]);
+            }
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 pub(super) fn pass_event(mut event: Reader<'_>, local: &mut Vec<u8>) -> io::Result<()> {

@@ -21,6 +21,7 @@ mod mutex;
 mod once_lock;
 mod processes;
 mod reentrant;
+mod requests;
 mod robust;
 mod rwlock;
 mod semaphore;

@@ -5,11 +5,12 @@ mod snapshot;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
 use std::{fs, process};
 
 use log::{Level, LevelFilter};
-use zklock::testing::Server;
-use zklock::{Client, ZkRwLock, ZkRwLockWriteGuard};
+use zklock::testing::{FaultProxy, Server};
+use zklock::{Client, ZkMutex, ZkRwLock, ZkRwLockWriteGuard};
 
 use crate::common::{Observer, eventually, logs};
 use crate::stage::{Kind, LONG, Task, connect, each, ephemerals, pairs};
@@ -22,7 +23,7 @@ const WARNED: i32 = 1 << 30;
 struct Worn {
     clients: [Client; 2],
     observer: Observer,
-    _server: Server,
+    server: Server,
 }
 
 static WORN: LazyLock<Worn> = LazyLock::new(|| {
@@ -37,6 +38,7 @@ static WORN: LazyLock<Worn> = LazyLock::new(|| {
     for start in STARTS {
         prepare(format!("/readers{start}"), start);
         prepare(format!("/downgrade{start}"), start);
+        prepare(format!("/value{start}"), start);
     }
     prepare("/warned".to_owned(), WARNED - 1);
 
@@ -50,7 +52,7 @@ static WORN: LazyLock<Worn> = LazyLock::new(|| {
     Worn {
         clients: ["one", "two"].map(|name| connect(server.address(), LONG, name)),
         observer: Observer::connect(server.address()),
-        _server: server,
+        server,
     }
 });
 
@@ -142,6 +144,26 @@ fn a_downgrade_keeps_a_queued_writer_out_after_the_sequence_runs_out() {
             writer.join().unwrap();
         }
         assert_eq!(ephemerals(&WORN.observer, &path), [""; 0]);
+    });
+}
+
+#[test]
+fn a_value_written_while_a_newcomer_ranks_the_queue_is_not_missed() {
+    each(STARTS, |start| {
+        let path = format!("/value{start}");
+        let theirs = ZkMutex::stored(&WORN.clients[0], &path, 0u32).unwrap();
+        (0..2).for_each(|_| *theirs.lock().unwrap() += 1);
+        let mut guard = theirs.lock().unwrap();
+
+        let proxy = FaultProxy::start(WORN.server.address()).unwrap();
+        let client = connect(proxy.address(), LONG, "slow");
+        let ours = ZkMutex::stored(&client, &path, 0u32).unwrap();
+        proxy.delay(Duration::from_millis(400));
+        let newcomer = Task::spawn(move || *ours.lock().unwrap());
+        eventually("it queues", || ephemerals(&WORN.observer, &path).len() == 2);
+        *guard += 1;
+        guard.unlock().unwrap();
+        assert_eq!(newcomer.join(), 3);
     });
 }
 

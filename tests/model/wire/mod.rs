@@ -21,7 +21,7 @@ use parking_lot::RwLock;
 use crate::{Result, Retry, acl::Acl};
 
 pub(crate) use envelope::Rider;
-pub(crate) use line::{Fault, Lifetime, Line, Reply, WatchKind};
+pub(crate) use line::{Enlisted, Fault, Lifetime, Line, Reply, WatchKind};
 pub(crate) use link::{Change, Failure, Link, Observer};
 pub(crate) use network::Network;
 pub(crate) use requests::ZooKeeper;

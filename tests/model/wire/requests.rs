@@ -37,7 +37,7 @@ impl ZooKeeper {
                         Rider::Exists(path) => server.node(path, None).map(drop),
                         Rider::Delete(path) => server.delete(path, None),
                         Rider::Also(path) => request(server, path, link).map(drop),
-                        Rider::Watch(_) => Ok(()),
+                        Rider::Watch(_) | Rider::Fetch(_) => Ok(()),
                     }
                     .map_err(|_| ZkError::RuntimeInconsistency)?;
                 }
@@ -113,6 +113,7 @@ impl ZooKeeper {
         _: Vec<Acl>,
         mode: CreateMode,
     ) -> ZkResult<String> {
+        let riders = envelope::open(path).unwrap().riders;
         self.call(path, |server, path, link| {
             if mode != CreateMode::EphemeralSequential {
                 let owner = (mode == CreateMode::Ephemeral).then_some(link.session);
@@ -124,7 +125,14 @@ impl ZooKeeper {
             let czxid = server.create(&path, data.clone(), Some(link.session))?;
             let (directory, name) = split(&path);
             let listing = server.children(directory).join("/");
-            Ok(format!("{czxid}/{name}/{listing}"))
+            let mut reply = format!("{czxid}/{name}/{listing}");
+            if let [Rider::Fetch(path)] = riders[..]
+                && let Ok(stat) = server.stat(path)
+            {
+                let data = str::from_utf8(&server.node(path, None)?.data).unwrap();
+                reply += &format!("\0{}\0{data}", stat.version);
+            }
+            Ok(reply)
         })
     }
 

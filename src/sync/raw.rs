@@ -15,6 +15,10 @@ use crate::queue::{self, Grant, Ledger, Preview, Role};
 use crate::session::{Attempt, Client};
 use crate::wait::{Limit, Wait};
 
+/// The largest value that is read on the chance that the lock is free. Wasted reads of larger ones
+/// could hold up the heartbeats on a slow link.
+const MAX_FETCH: usize = 4096;
+
 /// How a lock is taken.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
@@ -43,8 +47,8 @@ pub(super) struct RawLock {
     pub is_stored: bool,
     pub is_robust: bool,
     pub poisoned: AtomicBool,
-    /// The last acquisition did not have to wait, so the next is unlikely to.
-    was_free: AtomicBool,
+    /// The last acquisition found the lock free and its value small, so the next probably will.
+    may_fetch: AtomicBool,
     gate: Arc<Gate>,
     batch: Option<Arc<Batch>>,
     pub client: Client,
@@ -57,7 +61,7 @@ impl RawLock {
             is_stored,
             is_robust: false,
             poisoned: AtomicBool::new(false),
-            was_free: AtomicBool::new(true),
+            may_fetch: AtomicBool::new(false),
             gate: Arc::default(),
             batch: None,
             client: client.clone(),
@@ -78,7 +82,7 @@ impl RawLock {
             is_stored: self.is_stored,
             is_robust,
             poisoned: AtomicBool::new(self.is_poisoned()),
-            was_free: AtomicBool::new(true),
+            may_fetch: AtomicBool::new(false),
             gate: self.gate.clone(),
             batch,
             client: self.client.clone(),
@@ -219,9 +223,8 @@ impl RawLock {
         access: Access,
     ) -> Result<(Arc<Grant>, Option<Preview>)> {
         // A waiter's fetch is wasted, so of the threads that arrive together only one tries it.
-        let fetch_value = self.is_stored && self.was_free.swap(false, SeqCst);
+        let fetch_value = self.may_fetch.swap(false, SeqCst);
         let (grant, preview) = queue::acquire(attempt, access.role(), fetch_value)?;
-        self.was_free.store(preview.is_some(), SeqCst);
         Ok((grant.into(), preview))
     }
 
@@ -233,6 +236,7 @@ impl RawLock {
         preview: Option<Preview>,
     ) -> Result<Option<Arc<Tenancy>>> {
         let granted = Instant::now();
+        let was_free = preview.is_some();
         let (marked, ledger) = preview.map(|seen| (seen.marked, seen.ledger)).unzip();
         let ledger = self
             .is_stored
@@ -240,6 +244,10 @@ impl RawLock {
             .transpose()?
             .map(Arc::new);
         let found_mark = self.is_robust && marked.map_or_else(|| grant.finds_mark(attempt), Ok)?;
+        if let Some(ledger) = &ledger {
+            let is_small = ledger.latest().is_none_or(|value| value.len() <= MAX_FETCH);
+            self.may_fetch.store(was_free && is_small, SeqCst);
+        }
 
         if !grant.is_held() {
             return Ok(None);

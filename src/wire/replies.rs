@@ -109,7 +109,11 @@ pub(super) fn gather(
         }
         _ => {}
     }
-    Ok(())
+    match gathered {
+        // It would cut the listing short, and could hide the holder.
+        Ok(text) if op != op::GET_DATA && text.contains('\0') => Err(malformed()),
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn pass_event(mut event: Reader<'_>, local: &mut Vec<u8>) -> io::Result<()> {
@@ -128,4 +132,26 @@ pub(super) fn announce(local: &mut Vec<u8>, event: i32, path: &str) {
         .int(event)
         .int(CONNECTED)
         .bytes(path);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn enlisted(path: &str, child: &str) -> io::Result<Result<String, i32>> {
+        let (mut created, mut listing, mut gathered) = (Vec::new(), Vec::new(), Ok(String::new()));
+        Frame::new(&mut created).bytes(path).long(7);
+        Frame::new(&mut listing).int(1).bytes(child);
+        for (op, frame) in [(op::CREATE_WITH_STAT, created), (op::GET_CHILDREN, listing)] {
+            gather(&mut gathered, op, code::OK, Reader(&frame[4..]))?;
+        }
+        Ok(gathered)
+    }
+
+    #[test]
+    fn a_name_with_a_nul_is_malformed() {
+        assert_eq!(enlisted("/lock/a", "b").unwrap(), Ok("7/a/b".into()));
+        assert!(enlisted("/lock/a", "b\0").is_err());
+        assert!(enlisted("/lock/a\0", "b").is_err());
+    }
 }

@@ -38,8 +38,8 @@ static WORN: LazyLock<Worn> = LazyLock::new(|| {
     for start in STARTS {
         prepare(format!("/readers{start}"), start);
         prepare(format!("/downgrade{start}"), start);
-        prepare(format!("/value{start}"), start);
     }
+    prepare("/value".to_owned(), i32::MAX - 3);
     prepare("/warned".to_owned(), WARNED - 1);
 
     let data = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("worn-{}", process::id()));
@@ -149,22 +149,23 @@ fn a_downgrade_keeps_a_queued_writer_out_after_the_sequence_runs_out() {
 
 #[test]
 fn a_value_written_while_a_newcomer_ranks_the_queue_is_not_missed() {
-    each(STARTS, |start| {
-        let path = format!("/value{start}");
-        let theirs = ZkMutex::stored(&WORN.clients[0], &path, 0u32).unwrap();
-        (0..2).for_each(|_| *theirs.lock().unwrap() += 1);
-        let mut guard = theirs.lock().unwrap();
+    let path = "/value";
+    let theirs = ZkMutex::stored(&WORN.clients[0], path, 0u32).unwrap();
+    let proxy = FaultProxy::start(WORN.server.address()).unwrap();
+    let client = connect(proxy.address(), LONG, "slow");
+    let ours = ZkMutex::stored(&client, path, 0u32).unwrap();
+    // The second of these is the last with a number of its own, and makes `ours` fetch ahead.
+    for counter in [&theirs, &ours] {
+        *counter.lock().unwrap() += 1;
+    }
+    let mut guard = theirs.lock().unwrap();
 
-        let proxy = FaultProxy::start(WORN.server.address()).unwrap();
-        let client = connect(proxy.address(), LONG, "slow");
-        let ours = ZkMutex::stored(&client, &path, 0u32).unwrap();
-        proxy.delay(Duration::from_millis(400));
-        let newcomer = Task::spawn(move || *ours.lock().unwrap());
-        eventually("it queues", || ephemerals(&WORN.observer, &path).len() == 2);
-        *guard += 1;
-        guard.unlock().unwrap();
-        assert_eq!(newcomer.join(), 3);
-    });
+    proxy.delay(Duration::from_millis(400));
+    let newcomer = Task::spawn(move || *ours.lock().unwrap());
+    eventually("it queues", || ephemerals(&WORN.observer, path).len() == 2);
+    *guard += 1;
+    guard.unlock().unwrap();
+    assert_eq!(newcomer.join(), 3);
 }
 
 #[test]

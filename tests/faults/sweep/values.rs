@@ -58,6 +58,18 @@ fn a_batched_value_is_written_once_or_not_at_all_whichever_message_is_lost() {
 }
 
 #[test]
+fn a_value_that_is_fetched_ahead_is_current_whichever_message_is_lost() {
+    sweep(&RECOVERIES, |run| {
+        let (ours, theirs) = (run.counter(&run.victim), run.counter(run.rival));
+        // The first round finds the lock free, so the second fetches ahead.
+        for value in [1, 2] {
+            *theirs.lock_with(patiently()).unwrap() = value;
+            assert_eq!(*run.call(|wait| ours.lock_with(wait)).unwrap(), value);
+        }
+    });
+}
+
+#[test]
 fn a_downgrade_keeps_a_queued_writer_out_whichever_message_is_lost() {
     sweep(&RECOVERIES, |run| {
         let ours = ZkRwLock::stored(&run.victim, &run.path, 0u32).unwrap();

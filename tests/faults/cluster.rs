@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use zklock::testing::Cluster;
-use zklock::{Client, ErrorKind, Result, Wait, ZkMutex};
+use zklock::{Client, ErrorKind, Result, Wait, ZkMutex, ZkOnceLock};
 
 use crate::common::{eventually, unique_path};
 use crate::stage::{
@@ -61,6 +61,24 @@ fn cut_off_holder(place_after_leader: usize) {
 #[test]
 fn a_holder_on_a_follower_cut_off_from_the_quorum_stands_down_first() {
     cut_off_holder(1);
+}
+
+#[test]
+fn a_follower_that_lags_does_not_hide_a_value_that_has_been_stored() {
+    let (cluster, path) = (whole(&PARTITIONED), unique_path("lagging"));
+    let leader = cluster.leader().unwrap();
+    let follower = (leader + 1) % 3;
+    let [behind, ahead] = [follower, leader].map(|index| {
+        let client = connect(cluster.server(index).address(), LONG, "once");
+        ZkOnceLock::new(&client, &path).unwrap()
+    });
+
+    cluster.isolate(follower);
+    ahead.get_or_init(|| 7).unwrap();
+    let reader = Task::spawn(move || behind.get().map(Option::<&u32>::copied));
+    reader.assert_blocked();
+    cluster.heal();
+    assert_eq!(reader.join().unwrap(), Some(7));
 }
 
 #[test]

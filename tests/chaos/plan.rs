@@ -63,6 +63,11 @@ impl Workload {
         Workload::LocalBatch,
         Workload::StoredBatch,
     ];
+
+    /// Whether other threads need this one's turns to finish theirs.
+    pub fn is_needed(self) -> bool {
+        matches!(self, Workload::Notifier | Workload::Barrier)
+    }
 }
 
 impl std::fmt::Display for Workload {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use zklock::testing::Cluster;
 
-use crate::check::progress::{idle_under_faults, unrecovered, unretired};
+use crate::check::progress::{all_may_retire, idle_under_faults, unretired};
 use crate::common::{Observer, PATIENCE, eventually};
 use crate::faults::Storm;
 use crate::fleet::Fleet;
@@ -33,7 +33,7 @@ pub fn run(seed: u64, length: Duration, directory: &Path) -> History {
     fleet.note(Event::Calm);
 
     fleet.order_all(Order::Recover);
-    history.awaits(LONGEST_STALL, |records| unrecovered(records).is_empty());
+    history.awaits(LONGEST_STALL, all_may_retire);
     fleet.order_all(Order::Retire);
     history.awaits(PATIENCE, |records| unretired(records).is_empty());
 

@@ -59,18 +59,33 @@ fn stalls(records: &[Record]) -> Vec<String> {
 
 /// The threads of living processes with no success since the faults stopped.
 pub fn unrecovered(records: &[Record]) -> Vec<String> {
-    survivors_without(records, |event| matches!(event, Event::Done(_)))
+    survivors_without(records, |event| matches!(event, Event::Done(_)), |_| true)
 }
 
 pub fn unretired(records: &[Record]) -> Vec<String> {
-    survivors_without(records, |event| matches!(event, Event::Retired))
+    survivors_without(records, is_retirement, |_| true)
 }
 
-fn survivors_without(records: &[Record], awaited: fn(&Event) -> bool) -> Vec<String> {
+/// Whether the threads that others need can go too. A success alone does not show that a thread
+/// has stopped: it may end a turn from the time of the faults, and the next may need a notifier.
+pub fn all_may_retire(records: &[Record]) -> bool {
+    let dependants = survivors_without(records, is_retirement, |workload| !workload.is_needed());
+    dependants.is_empty() && unrecovered(records).is_empty()
+}
+
+fn is_retirement(event: &Event) -> bool {
+    matches!(event, Event::Retired)
+}
+
+fn survivors_without(
+    records: &[Record],
+    awaited: fn(&Event) -> bool,
+    among: fn(Workload) -> bool,
+) -> Vec<String> {
     let mut threads = BTreeMap::<Actor, Workload>::new();
     for Record(_, actor, event) in records {
         match *event {
-            Event::Joined(workload) => _ = threads.insert(*actor, workload),
+            Event::Joined(workload) if among(workload) => _ = threads.insert(*actor, workload),
             Event::Killed(process) => threads.retain(|actor, _| actor.process() != process),
             _ => {}
         }
@@ -155,5 +170,17 @@ mod tests {
             Event::Done(Workload::LocalMutex),
         ));
         assert!(complaints(&records).starts_with("stalled: LocalMutex"));
+    }
+
+    #[test]
+    fn the_notifiers_stay_until_the_waiters_have_retired() {
+        let may_retire_without = |busy: Workload| {
+            let process = 1 + Workload::ALL.iter().position(|&w| w == busy).unwrap() as u32;
+            let mut records = healthy();
+            records.retain(|record| record.1.process() != process || !is_retirement(&record.2));
+            all_may_retire(&records)
+        };
+        assert!(may_retire_without(Workload::Notifier));
+        assert!(!may_retire_without(Workload::Condvar));
     }
 }

@@ -58,13 +58,12 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run(mut self, workload: Workload, locks: &Locks) {
-        let is_needed = matches!(workload, Workload::Notifier | Workload::Barrier);
         for turn in 1.. {
             let is_recovering = self.standing.is_recovering.load(SeqCst);
             let outcome = self.turn(workload, locks);
             let has_recovered = is_recovering && matches!(outcome, Ok(true));
             self.conclude(workload, outcome);
-            if has_recovered && !is_needed {
+            if has_recovered && !workload.is_needed() {
                 break;
             }
             let rest = self.rest(workload, turn) / if is_recovering { 4 } else { 1 };

@@ -120,6 +120,11 @@ impl Node {
         Departure::from(receiver)
     }
 
+    /// Removes the node as a step of `attempt`. If the link fails, the background takes over.
+    pub(super) fn leave(self, attempt: &Attempt<'_>) -> Result<()> {
+        attempt.request(move |line| self.clone().remove(line, Instant::now()).map(drop))
+    }
+
     /// Removes the node on this thread, and returns whether it was still there. If the link
     /// fails, the background takes over, and this waits for it until `deadline`.
     pub(super) fn remove(self, line: &Line<'_>, deadline: Instant) -> Reply<bool> {

@@ -3,7 +3,7 @@
 //! Only the head of the queue takes permits, so it can collect several without a rival collecting
 //! the rest. Safety does not rest on the queue: whoever creates permit nodes counts them after.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::grant::Grant;
 use super::name::Role;
@@ -11,7 +11,7 @@ use super::node::{Extra, Node};
 use super::turn::reach_front;
 use crate::error::{ErrorKind, Result};
 use crate::path::LockPath;
-use crate::session::{Attempt, GRACE};
+use crate::session::Attempt;
 use crate::wire::{Fault, WatchKind};
 
 pub(super) const QUEUE: &str = "locks";
@@ -48,11 +48,12 @@ pub(crate) fn acquire_permits(
         for _ in 0..wanted {
             nodes.push(Node::create(attempt, &leases, Role::Permit, Extra::None)?.node);
         }
-        if survey(attempt, &leases, permits, true)? <= permits
-            && let Some(grant) = Grant::begin(attempt, nodes)?
-        {
-            // So that the caller does not find its own node still in the queue.
-            head.abandon().wait_until(Instant::now() + GRACE);
+        if survey(attempt, &leases, permits, true)? > permits {
+            continue;
+        }
+        // Whoever is told of the permit must not find its holder still in the queue.
+        head.leave(attempt)?;
+        if let Some(grant) = Grant::begin(attempt, nodes)? {
             return Ok(grant);
         }
     }

@@ -1,4 +1,4 @@
-//! Dropping a guard, with and without a server.
+//! Giving nodes up, with and without a server.
 
 use std::time::Duration;
 
@@ -19,6 +19,20 @@ fn drop_returns_only_once_the_node_is_deleted() {
         drop(held);
         assert_eq!(site.nodes(), [""; 0]);
     });
+}
+
+#[test]
+fn a_permit_is_handed_out_only_once_its_place_in_the_queue_is_deleted() {
+    let site = Site::new();
+    let (ours, _) = site.locks(Kind::Permit);
+    ours.cycle();
+    site.proxy.delay(Duration::from_millis(400));
+    let _held = ours.hold();
+    let nodes = site.nodes();
+    assert!(
+        matches!(&nodes[..], [permit] if permit.contains("/leases/")),
+        "{nodes:?}"
+    );
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::io::{self, Read};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::{Receiver, Sender};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 use uuid::Uuid;
@@ -25,6 +26,7 @@ pub(super) struct Door {
     listener: TcpListener,
     secret: [u8; 16],
     deadline: Instant,
+    knock: (Sender<()>, Receiver<()>),
 }
 
 impl Door {
@@ -33,6 +35,7 @@ impl Door {
             listener: TcpListener::bind((Ipv4Addr::LOCALHOST, 0).into())?,
             secret: Uuid::new_v4().into_bytes(),
             deadline: Instant::now() + OPEN_FOR,
+            knock: crossbeam_channel::bounded(1),
         })
     }
 
@@ -46,6 +49,11 @@ impl Door {
 
     pub(super) fn deadline(&self) -> Instant {
         self.deadline
+    }
+
+    /// Receives once a visitor has sent a connect request, and disconnects when the door closes.
+    pub(super) fn knock(&self) -> Receiver<()> {
+        self.knock.1.clone()
     }
 
     /// Waits for the crate, and answers its greeting. The stream is registered under `token`.
@@ -66,7 +74,7 @@ impl Door {
             let known = visitors.iter_mut().position(|(socket, heard)| {
                 let room = MAX_GREETING - heard.len() as u64;
                 let _ = socket.take(room).read_to_end(heard);
-                self.is_secret(heard).unwrap_or(false)
+                self.hear(heard).unwrap_or(false)
             });
             if let Some((socket, _)) = known.and_then(|at| visitors.remove(at)) {
                 return welcome(socket);
@@ -78,10 +86,12 @@ impl Door {
         ))
     }
 
-    /// A greeting is a connect request, then an auth request that ends in the secret.
-    fn is_secret(&self, heard: &[u8]) -> io::Result<bool> {
+    /// Whether this is a whole greeting: a connect request, then an auth request that ends in the
+    /// secret.
+    fn hear(&self, heard: &[u8]) -> io::Result<bool> {
         let mut frames = Reader(heard);
         frames.bytes()?;
+        let _ = self.knock.0.try_send(());
         Ok(frames.bytes()?.ends_with(&self.secret))
     }
 }
@@ -98,4 +108,22 @@ fn welcome(socket: TcpStream) -> io::Result<Stream> {
         .flag(false);
     Frame::new(&mut stream.outbox).reply(xid::AUTH, code::OK);
     Ok(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_connect_request_is_a_knock() {
+        let door = Door::open().unwrap();
+        let (knock, mut request) = (door.knock(), Vec::new());
+        Frame::new(&mut request).int(0).long(0);
+        for length in 0..request.len() {
+            assert!(door.hear(&request[..length]).is_err());
+            assert!(knock.is_empty());
+        }
+        assert!(door.hear(&request).is_err());
+        assert_eq!(knock.try_recv(), Ok(()));
+    }
 }

@@ -66,6 +66,7 @@ impl Wire {
     ) -> io::Result<Wire> {
         let door = Door::open()?;
         let (address, secret, deadline) = (door.address()?, door.secret(), door.deadline());
+        let knock = door.knock();
         let watcher = watcher(observer.clone());
         let relay = thread::Builder::new()
             .name("zklock-relay".into())
@@ -81,6 +82,9 @@ impl Wire {
             })?;
         let client = ZooKeeper::connect(&address.to_string(), door::LOCAL_TIMEOUT, watcher)
             .map_err(io::Error::other)?;
+        // The crate can miss a request that is made while its thread starts, and then every later
+        // one. Its connect request shows that the thread has started.
+        let _ = knock.recv();
         // A crowd at the door can push the crate out. It then connects again by itself.
         while let Err(error) = client.add_auth("zklock", secret.to_vec()) {
             if Instant::now() >= deadline {

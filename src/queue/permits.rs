@@ -51,7 +51,7 @@ pub(crate) fn acquire_permits(
         if survey(attempt, &leases, permits, true)? > permits {
             continue;
         }
-        // Whoever is told of the permit must not find its holder still in the queue.
+        // While connected, nobody who hears of the permit finds its holder still in the queue.
         head.leave(attempt)?;
         if let Some(grant) = Grant::begin(attempt, nodes)? {
             return Ok(grant);

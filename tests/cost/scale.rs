@@ -1,25 +1,29 @@
 //! What a client costs with many waiters, many locks, or nothing to do.
 
+use std::collections::HashSet;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use crossbeam_channel::Receiver;
-use zklock::ZkMutex;
 use zklock::testing::{FaultProxy, Request};
+use zklock::{Client, ZkMutex};
 
 use crate::common::{self, eventually, observer};
-use crate::subject::{Probe, STEADY, Subject, USUAL, Usage, report, size, window};
+use crate::subject::{Probe, STEADY, Subject, USUAL, Usage, others_sleep, report, size, window};
 
-/// Two checkpoints: with `count` threads queued behind a holder, and once all have had the lock.
-fn queue_and_drain(probe: &Probe, mutex: &ZkMutex<usize>, count: usize) {
+const GET_DATA: i32 = 4;
+
+/// Three checkpoints: with `count` threads started behind a holder, once they have settled, and
+/// once all have had the lock.
+fn queue_and_drain(probe: &Probe, client: &Client, mutex: &ZkMutex<usize>, count: usize) {
     let mut guard = mutex.lock().unwrap();
     *guard = 0;
     thread::scope(|scope| {
         for _ in 0..count {
             scope.spawn(|| *mutex.lock().unwrap() += 1);
         }
-        // The test looks at the server between these two.
+        // The test goes on once it sees all their nodes.
         probe.checkpoint();
+        settle(probe, client);
         probe.checkpoint();
         drop(guard);
     });
@@ -27,30 +31,25 @@ fn queue_and_drain(probe: &Probe, mutex: &ZkMutex<usize>, count: usize) {
     probe.checkpoint();
 }
 
-fn await_quiet(requests: &Receiver<Request>) {
-    let mut last = Instant::now();
-    eventually("the requests stop", || {
-        if work(requests) > 0 {
-            last = Instant::now();
-        }
-        last.elapsed() > Duration::from_millis(700)
-    });
-}
-
-fn work(requests: &Receiver<Request>) -> usize {
-    requests.try_iter().filter(|r| !r.is_heartbeat()).count()
+/// Returns once threads whose nodes exist have sent all that joining a queue takes. A round trip
+/// is answered after everything that the client sent before it.
+fn settle(probe: &Probe, client: &Client) {
+    let unused = format!("{}-unused", probe.path());
+    client.contenders(&unused).unwrap();
+    eventually("the waiters have read their listings", others_sleep);
+    client.contenders(&unused).unwrap();
 }
 
 /// The other side of [`queue_and_drain`]: usage while all wait, and requests per hand-over.
 fn measure_queue(subject: &Subject, proxy: &FaultProxy, count: usize) -> (Usage, f64) {
-    let requests = proxy.requests();
     subject.advance();
     let queued = || observer().stat(&subject.path).unwrap().num_children as usize;
     eventually("all wait", || queued() > count);
-    await_quiet(&requests);
     let waiting = subject.advance();
+    let requests = proxy.requests();
     subject.advance();
-    (waiting, work(&requests) as f64 / count as f64)
+    let work = requests.try_iter().filter(|r| !r.is_heartbeat()).count();
+    (waiting, work as f64 / count as f64)
 }
 
 /// Queues each of `counts` in turn. Returns the usage before, and what each measured.
@@ -60,7 +59,7 @@ fn queues<const N: usize>(counts: [usize; N]) -> (Usage, [(Usage, f64); N]) {
         let mutex = ZkMutex::new(&client, probe.path(), 0).unwrap();
         probe.checkpoint();
         for count in counts {
-            queue_and_drain(&probe, &mutex, count);
+            queue_and_drain(&probe, &client, &mutex, count);
         }
         probe.stay();
     }
@@ -78,8 +77,7 @@ fn a_thousand_waiters_need_no_more_threads_or_requests_each_than_a_hundred() {
     let extra = waiting.threads as isize - 1000 - idle.threads as isize;
     report(format!("1000 waiters: {extra} threads beyond their own"));
     assert_eq!(extra, 0);
-    // How many hand-overs find their predecessor gone already depends on the scheduler.
-    assert!(many <= few + 1.0);
+    assert!(many <= few + 0.5);
 }
 
 #[test]
@@ -113,17 +111,26 @@ fn many_held_locks_need_no_more_threads_or_heartbeats_than_one() {
         probe.stay();
     }
     let proxy = common::proxy();
-    let traffic = || {
-        await_quiet(&proxy.requests());
+    let (sent, mut watched) = (proxy.requests(), HashSet::new());
+    let mut traffic = |held: usize| {
+        eventually("every holder has a watch on its own node", || {
+            let is_watch = |r: &Request| r.opcode() == GET_DATA && r.path().contains("/_c_");
+            watched.extend(
+                sent.try_iter()
+                    .filter(is_watch)
+                    .map(|r| r.path().to_owned()),
+            );
+            watched.len() >= held
+        });
         let (start, requests) = (Instant::now(), proxy.requests());
         thread::sleep(window());
         let seen = requests.try_iter().count() as f64;
         (seen, start.elapsed().as_secs_f64())
     };
     let (subject, one) = Subject::start(proxy.address());
-    let (few, few_secs) = traffic();
+    let (few, few_secs) = traffic(1);
     let all = subject.advance();
-    let (many, many_secs) = traffic();
+    let (many, many_secs) = traffic(count);
     subject.advance();
     report(format!(
         "1 lock, then {count}: threads {} -> {}, requests/s {:.2} -> {:.2}, private kB {} -> {}",

@@ -57,6 +57,13 @@ impl Usage {
     }
 }
 
+/// Whether the calling thread is the only one of this process that can run.
+pub fn others_sleep() -> bool {
+    let tasks = fs::read_dir("/proc/self/task").unwrap();
+    let states = tasks.flat_map(|task| fs::read_to_string(task?.path().join("status")));
+    states.filter(|state| !state.contains("State:\tS")).count() == 1
+}
+
 /// The measured process, from within.
 pub struct Probe(Parent);
 

@@ -61,6 +61,9 @@ mod acl;
 mod bell;
 mod clock;
 mod error;
+#[cfg(feature = "serde")]
+#[allow(dead_code)] // Until the locks keep unknown fields.
+mod json;
 mod path;
 mod queue;
 mod retry;

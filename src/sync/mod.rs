@@ -8,8 +8,6 @@ mod gate;
 mod held;
 mod held_here;
 mod hold;
-#[cfg(feature = "serde")]
-mod lossy;
 mod macros;
 mod multi;
 mod mutex;

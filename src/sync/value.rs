@@ -112,12 +112,9 @@ pub(super) mod json {
     use serde::de::DeserializeOwned;
 
     use super::{Change, Codec, Value};
-    use crate::error::{ErrorKind, Result};
+    use crate::error::Result;
+    pub(in crate::sync) use crate::json::decode;
     use crate::path::LockPath;
-    use crate::sync::lossy;
-
-    /// Leaves room for the paths and the ACL in a request of at most 1,048,575 bytes.
-    const MAX_BYTES: usize = 1_000_000;
 
     impl<C, T: Serialize + DeserializeOwned> Value<C, T> {
         pub(in crate::sync) fn stored(initial: &T, path: &LockPath) -> Result<Value<C, T>> {
@@ -128,16 +125,6 @@ pub(super) mod json {
                 differ,
             }))
         }
-    }
-
-    pub(in crate::sync) fn decode<T: DeserializeOwned>(bytes: &[u8], path: &LockPath) -> Result<T> {
-        serde_json::from_slice(bytes).map_err(|error| {
-            let name = std::any::type_name::<T>();
-            let cause = format_args!(
-                "the stored value does not decode as {name} ({error}); it is left as it is, and Client::remove_value clears it"
-            );
-            path.error(ErrorKind::InvalidData, cause)
-        })
     }
 
     /// Refuses a value that the next holder could not read.
@@ -154,28 +141,11 @@ pub(super) mod json {
         baseline: &[u8],
         path: &LockPath,
     ) -> Change {
-        let refuse = |cause: &dyn std::fmt::Display| {
-            path.error(
-                ErrorKind::InvalidInput,
-                format_args!("the value cannot be stored: {cause}"),
-            )
-        };
-        lossy::check(value).map_err(|error| refuse(&error))?;
-        let bytes = serde_json::to_vec(value).map_err(|error| refuse(&error))?;
+        let bytes = crate::json::encode(value, path)?;
         if bytes == baseline {
             return Ok(None);
         }
-        if bytes.len() > MAX_BYTES {
-            let size = bytes.len();
-            return Err(refuse(&format_args!(
-                "it is too large, {size} bytes as JSON, and the limit is {MAX_BYTES}"
-            )));
-        }
-        match serde_json::from_slice::<T>(&bytes) {
-            Ok(_) => Ok(Some(bytes)),
-            Err(error) => Err(refuse(&format_args!(
-                "it would not read back from JSON ({error})"
-            ))),
-        }
+        crate::json::check_storable::<T>(&bytes, path)?;
+        Ok(Some(bytes))
     }
 }

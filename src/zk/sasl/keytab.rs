@@ -1,0 +1,111 @@
+//! Logs in with a keytab.
+//!
+//! The safe GSSAPI bindings cannot name a keytab or a private ticket cache, and a library must not
+//! change its process's environment to do so. So `kinit` fills the process's ticket cache.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use libgssapi::credential::Cred;
+
+use super::gssapi;
+use super::refusal::denied;
+use crate::error::{Error, Result};
+
+/// A ticket with less time left could expire before the server has seen it.
+const MARGIN: Duration = Duration::from_secs(60);
+
+/// How MIT's and Heimdal's `kinit` say that no KDC could serve it. Its exit status is always 1.
+const OUTAGES: [&str; 5] = [
+    "Cannot contact any KDC",
+    "Cannot resolve network address",
+    "Resource temporarily unavailable",
+    "service is not available",
+    "unable to reach any KDC",
+];
+
+#[derive(Clone, Debug)]
+pub(super) struct Keytab {
+    pub(super) path: PathBuf,
+    pub(super) principal: String,
+}
+
+impl Keytab {
+    pub(super) fn check(&self) -> Result<()> {
+        let Keytab { path, principal } = self;
+        if principal.is_empty() || principal.contains('\0') {
+            return Err(Error::invalid(format_args!(
+                "{principal:?} is not a Kerberos principal"
+            )));
+        }
+        File::open(path).map(drop).map_err(|e| {
+            Error::invalid(format_args!(
+                "cannot read the keytab {}: {e}",
+                path.display()
+            ))
+        })
+    }
+
+    /// The principal's ticket from the cache, or else a new one. This may block on the KDC.
+    pub(super) fn log_in(&self) -> io::Result<Cred> {
+        let cached = || gssapi::cached(Some(&self.principal));
+        match cached() {
+            Ok(ticket) if time_left(&ticket) > MARGIN => return Ok(ticket),
+            Ok(ticket) if !time_left(&ticket).is_zero() => {}
+            _ => self.spare_other_principals()?,
+        }
+        self.kinit()?;
+        cached().map_err(|e| gssapi::explain(e, &self.principal))
+    }
+
+    /// `kinit` would replace the identity of everything else that uses the cache.
+    fn spare_other_principals(&self) -> io::Result<()> {
+        let valid = |ticket: &Cred| !time_left(ticket).is_zero();
+        let default = gssapi::cached(None).ok().filter(valid);
+        match default.and_then(|ticket| ticket.name().ok()) {
+            // Another client of the same keytab may have logged in since we looked.
+            Some(owner) if !gssapi::cached(Some(&self.principal)).is_ok_and(|t| valid(&t)) => {
+                Err(denied(format_args!(
+                    "logging in to Kerberos as {} would replace the ticket of {owner}; set \
+                     KRB5CCNAME to a ticket cache of this program's own",
+                    self.principal
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn kinit(&self) -> io::Result<()> {
+        let Keytab { path, principal } = self;
+        let mut kinit = Command::new("kinit");
+        kinit.args(["-k", "-t"]).arg(path).arg("--").arg(principal);
+        let output = kinit.env("LC_ALL", "C").output().map_err(|e| {
+            let cause = format!("cannot run kinit, which a Kerberos keytab needs: {e}");
+            match e.kind() {
+                io::ErrorKind::NotFound => denied(cause),
+                kind => io::Error::new(kind, cause),
+            }
+        })?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let said = String::from_utf8_lossy(&output.stderr);
+        let cause = format!(
+            "cannot log in to Kerberos as {principal} with {}: {}",
+            path.display(),
+            said.trim()
+        );
+        let killed = output.status.code().is_none();
+        match killed || OUTAGES.iter().any(|outage| said.contains(outage)) {
+            true => Err(io::Error::other(cause)),
+            false => Err(denied(cause)),
+        }
+    }
+}
+
+fn time_left(ticket: &Cred) -> Duration {
+    ticket.lifetime().unwrap_or_default()
+}

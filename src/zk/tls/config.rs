@@ -1,0 +1,69 @@
+//! Makes rustls's settings from PEM text, and blames the right file if it cannot.
+
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore};
+
+use super::pem::Source;
+use super::refusal::{KEY_TYPES, MAKE_KEY};
+use super::verifier::Verifier;
+use crate::error::{Error, Result};
+
+pub(super) fn build(ca: &Source, identity: Option<&(Source, Source)>) -> Result<ClientConfig> {
+    #[allow(
+        deprecated,
+        reason = "rustls prefers aws-lc, which is far heavier to build"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let trusted = ca.certificates()?;
+    let roots = parse(ca, &trusted)?;
+    let verifier = Verifier::new(roots, trusted, provider.clone()).map_err(|e| ca.unusable(e))?;
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .map_err(Error::invalid)?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let Some((chain, key)) = identity else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let identity = SingleCertAndKey::from(certified_key(chain, key, &provider)?);
+    Ok(builder.with_client_cert_resolver(Arc::new(identity)))
+}
+
+/// Pairs the client's chain with its key.
+///
+/// rustls's own check that they match refuses X.509 version 1. Judging the client's certificate
+/// is the server's job, and Java accepts that version, so the public keys are compared here.
+fn certified_key(chain: &Source, key: &Source, provider: &CryptoProvider) -> Result<CertifiedKey> {
+    let certificates = chain.certificates()?;
+    let own = parse(chain, &certificates[..1])?;
+    let signer = provider.key_provider.load_private_key(key.key()?);
+    let signer = signer.map_err(|_| {
+        key.unusable(format_args!(
+            "the key is damaged, or is not {KEY_TYPES}; `{MAKE_KEY}` makes a good one"
+        ))
+    })?;
+    // A root's public key lacks the header of its outer DER sequence.
+    let matches = signer.public_key().is_some_and(|public| {
+        let mut roots = own.roots.iter();
+        roots.any(|own| public.ends_with(&own.subject_public_key_info))
+    });
+    if !matches {
+        return Err(key.unusable(format_args!(
+            "the key does not belong to the first certificate of {chain}"
+        )));
+    }
+    Ok(CertifiedKey::new(certificates, signer))
+}
+
+/// Reads the subject and public key of certificates of any X.509 version.
+fn parse(source: &Source, certificates: &[CertificateDer<'_>]) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    match roots.add_parsable_certificates(certificates.iter().cloned()) {
+        (_, 0) => Ok(roots),
+        _ => Err(source.unusable("a certificate in it is not valid X.509")),
+    }
+}

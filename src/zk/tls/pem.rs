@@ -1,0 +1,100 @@
+//! Certificates and keys from PEM text, in a file or in memory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use crate::error::{Error, Result};
+
+/// Where PEM text comes from. Neither `Display` nor `Debug` shows the text.
+#[derive(Clone)]
+pub(super) enum Source {
+    File(PathBuf),
+    Memory { what: &'static str, pem: Arc<[u8]> },
+}
+
+impl Source {
+    pub(super) fn file(path: &Path) -> Source {
+        Source::File(path.into())
+    }
+
+    pub(super) fn memory(what: &'static str, pem: &[u8]) -> Source {
+        let pem = pem.into();
+        Source::Memory { what, pem }
+    }
+
+    /// At least one certificate.
+    pub(super) fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let text = self.text()?;
+        match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
+            Ok(found) if found.is_empty() => Err(self.unusable("it holds no PEM certificate")),
+            Ok(found) => Ok(found),
+            // The parser's own message can quote the text, and a key may be part of that.
+            Err(_) => Err(self.unusable("its PEM text is cut short or damaged")),
+        }
+    }
+
+    pub(super) fn key(&self) -> Result<PrivateKeyDer<'static>> {
+        let text = self.text()?;
+        PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|_| {
+            self.unusable(match text.contains("ENCRYPTED") {
+                true => "the key is encrypted; `openssl pkey -in OLD -out NEW` decrypts it",
+                false => "it holds no unencrypted PEM private key",
+            })
+        })
+    }
+
+    pub(super) fn unusable(&self, cause: impl fmt::Display) -> Error {
+        Error::invalid(format_args!("cannot use {self} for TLS: {cause}"))
+    }
+
+    fn text(&self) -> Result<String> {
+        match self {
+            Source::File(path) => fs::read(path)
+                .map(|bytes| plain_lines(&bytes))
+                .map_err(|e| self.unusable(e)),
+            Source::Memory { pem, .. } => Ok(plain_lines(pem)),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            // Someone who mistakes the file name for the text must not get their key printed.
+            Source::File(path) if path.to_string_lossy().contains("-----BEGIN") => {
+                f.write_str("PEM text in place of a file name")
+            }
+            Source::File(path) => path.display().fmt(f),
+            Source::Memory { what, .. } => write!(f, "{what} in memory"),
+        }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.to_string())
+    }
+}
+
+/// Undoes what editors and shells do to text: UTF-16, byte-order marks and indentation.
+///
+/// The parser skips a certificate without a word unless its `BEGIN` starts a line. Each line is
+/// trimmed because files that were joined have a byte-order mark in the middle.
+fn plain_lines(bytes: &[u8]) -> String {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
+    let lines = text.lines().map(|line| line.trim_matches(is_padding));
+    lines.flat_map(|line| [line, "\n"]).collect()
+}

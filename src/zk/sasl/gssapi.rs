@@ -9,6 +9,7 @@
 //! server: (empty)
 //! ```
 
+use std::time::Duration;
 use std::{io, mem};
 
 use libgssapi::context::{ClientCtx, CtxFlags, SecurityContext};
@@ -18,6 +19,8 @@ use libgssapi::name::Name;
 use libgssapi::oid::{GSS_MECH_KRB5, GSS_NT_KRB5_PRINCIPAL, OidSet};
 
 use super::refusal::denied;
+
+pub(super) const EXPIRED: &str = "the Kerberos ticket has expired; run kinit";
 
 /// The only layer that ZooKeeper has: the traffic stays as it is.
 const NO_SECURITY_LAYER: u8 = 1;
@@ -105,6 +108,10 @@ pub(super) fn cached(client: Option<&str>) -> Result<Cred, Error> {
     Cred::acquire(name.as_ref(), None, CredUsage::Initiate, Some(&mechanisms))
 }
 
+pub(super) fn time_left(ticket: &Cred) -> Duration {
+    ticket.lifetime().unwrap_or_default()
+}
+
 /// Says why there is no ticket for `principal`. The library keeps the details of an error for each
 /// thread, so call this on the thread that got it.
 pub(super) fn explain(error: Error, principal: &str) -> io::Error {
@@ -116,7 +123,7 @@ pub(super) fn explain(error: Error, principal: &str) -> io::Error {
     }
     let is = |major: MajorFlags| error.major.bits() == major.bits();
     let cause = if code == TICKET_EXPIRED || is(MajorFlags::GSS_S_CREDENTIALS_EXPIRED) {
-        "the Kerberos ticket has expired; run kinit".into()
+        EXPIRED.into()
     } else if code == SERVER_UNKNOWN {
         format!("the KDC does not know the server's principal, {principal}")
     } else if code == CLIENT_UNKNOWN {

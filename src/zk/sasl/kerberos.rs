@@ -8,6 +8,7 @@ use libgssapi::oid::GSS_NT_HOSTBASED_SERVICE;
 
 use super::gssapi::{self, Exchange};
 use super::keytab::Keytab;
+use super::refusal::denied;
 use crate::error::{Error, Result};
 
 /// How to log in with Kerberos, given to `ClientBuilder::kerberos`.
@@ -76,6 +77,10 @@ impl Kerberos {
             Some(keytab) => keytab.log_in()?,
             None => gssapi::cached(None).map_err(|e| gssapi::explain(e, &self.service))?,
         };
+        // A KDC tolerates a ticket for some minutes after its end, and then gives a vaguer error.
+        if gssapi::time_left(&credentials).is_zero() {
+            return Err(denied(gssapi::EXPIRED));
+        }
         let service = &self.service;
         let (principal, name) = if service.contains('/') {
             (service.clone(), gssapi::principal(service))

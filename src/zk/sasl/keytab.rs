@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use libgssapi::credential::Cred;
 
-use super::gssapi;
+use super::gssapi::{self, time_left};
 use super::refusal::denied;
 use crate::error::{Error, Result};
 
@@ -51,31 +51,23 @@ impl Keytab {
 
     /// The principal's ticket from the cache, or else a new one. This may block on the KDC.
     pub(super) fn log_in(&self) -> io::Result<Cred> {
-        let cached = || gssapi::cached(Some(&self.principal));
-        match cached() {
-            Ok(ticket) if time_left(&ticket) > MARGIN => return Ok(ticket),
-            Ok(ticket) if !time_left(&ticket).is_zero() => {}
-            _ => self.spare_other_principals()?,
-        }
-        self.kinit()?;
-        cached().map_err(|e| gssapi::explain(e, &self.principal))
-    }
-
-    /// `kinit` would replace the identity of everything else that uses the cache.
-    fn spare_other_principals(&self) -> io::Result<()> {
         let valid = |ticket: &Cred| !time_left(ticket).is_zero();
+        // In this order, a login by another client of this keytab is not taken for a stranger's.
         let default = gssapi::cached(None).ok().filter(valid);
-        match default.and_then(|ticket| ticket.name().ok()) {
-            // Another client of the same keytab may have logged in since we looked.
-            Some(owner) if !gssapi::cached(Some(&self.principal)).is_ok_and(|t| valid(&t)) => {
-                Err(denied(format_args!(
-                    "logging in to Kerberos as {} would replace the ticket of {owner}; set \
+        let own = gssapi::cached(Some(&self.principal)).ok().filter(valid);
+        match (own, default.and_then(|ticket| ticket.name().ok())) {
+            (Some(own), _) if time_left(&own) > MARGIN => return Ok(own),
+            // `kinit` would change the identity of everything else that uses the cache.
+            (None, Some(stranger)) => {
+                return Err(denied(format_args!(
+                    "logging in to Kerberos as {} would replace the ticket of {stranger}; set \
                      KRB5CCNAME to a ticket cache of this program's own",
                     self.principal
-                )))
+                )));
             }
-            _ => Ok(()),
+            _ => self.kinit()?,
         }
+        gssapi::cached(Some(&self.principal)).map_err(|e| gssapi::explain(e, &self.principal))
     }
 
     fn kinit(&self) -> io::Result<()> {
@@ -104,8 +96,4 @@ impl Keytab {
             false => Err(denied(cause)),
         }
     }
-}
-
-fn time_left(ticket: &Cred) -> Duration {
-    ticket.lifetime().unwrap_or_default()
 }

@@ -8,7 +8,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 
 use super::pem::Source;
-use super::refusal::{KEY_TYPES, MAKE_KEY};
+use super::refusal::KEY_ADVICE;
 use super::verifier::Verifier;
 use crate::error::{Error, Result};
 
@@ -43,7 +43,7 @@ fn certified_key(chain: &Source, key: &Source, provider: &CryptoProvider) -> Res
     let signer = provider.key_provider.load_private_key(key.key()?);
     let signer = signer.map_err(|_| {
         key.unusable(format_args!(
-            "the key is damaged, or is not {KEY_TYPES}; `{MAKE_KEY}` makes a good one"
+            "the key is damaged or of an unsupported kind. {KEY_ADVICE}"
         ))
     })?;
     // A root's public key lacks the header of its outer DER sequence.

@@ -6,9 +6,10 @@ use std::{fmt, io};
 use rustls::pki_types::ServerName;
 use rustls::{AlertDescription, CertificateError, Error, OtherError};
 
-pub(super) const KEY_TYPES: &str = "RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519";
-pub(super) const MAKE_KEY: &str =
-    "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out new.key";
+/// What `ring` can do, which does rustls's cryptography.
+pub(super) const KEY_ADVICE: &str = "P-521 is not supported: keys must be P-256, P-384, Ed25519 \
+    or RSA of 2048 to 4096 bits, and `openssl genpkey -algorithm EC -pkeyopt \
+    ec_paramgen_curve:P-384 -out new.key` makes a good one";
 
 /// What is wrong with a server's certificate that a common recipe made.
 #[derive(Clone, Copy, Debug)]
@@ -85,9 +86,8 @@ pub(super) fn explain(error: Error) -> io::Error {
             | UnknownCA,
         ) => format!("the server refused the client certificate, or wants one ({error})"),
         Error::AlertReceived(HandshakeFailure) => format!(
-            "the server refused the handshake. It may want another client certificate, allow no \
-             cipher suite with ECDHE and GCM or ChaCha20, or have a key that is not {KEY_TYPES}; \
-             `{MAKE_KEY}` makes a good key"
+            "the server refused the handshake: it has an unsupported key, allows no cipher suite \
+             with ECDHE and GCM or ChaCha20, or wants another client certificate. {KEY_ADVICE}"
         ),
         _ => return io::Error::other(format!("TLS failed: {error}")),
     };
@@ -109,8 +109,8 @@ fn describe(fault: &CertificateError) -> String {
         InvalidPurpose => "lacks serverAuth in its extendedKeyUsage".into(),
         UnsupportedSignatureAlgorithmContext { .. }
         | UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => format!(
-            "or its CA uses an unsupported algorithm. Keys must be {KEY_TYPES}, and signatures \
-             use SHA-256 or SHA-384; `{MAKE_KEY}` makes a good key"
+            "is signed with an unsupported CA key, or with a hash other than SHA-256 and SHA-384. \
+             {KEY_ADVICE}"
         ),
         fault => format!("was refused: {fault}"),
     }

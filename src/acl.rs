@@ -18,6 +18,22 @@ pub enum Acl {
     List(Vec<AclEntry>),
 }
 
+impl Acl {
+    pub(crate) fn entries(&self) -> Vec<AclEntry> {
+        match self {
+            Acl::Open => vec![AclEntry::new("world", "anyone", Permissions::ALL)],
+            Acl::CreatorOnly => vec![AclEntry::new("auth", "", Permissions::ALL)],
+            Acl::List(entries) => entries.clone(),
+        }
+    }
+
+    /// How many bytes the entries take in a request.
+    pub(crate) fn size(&self) -> usize {
+        let size = |entry: &AclEntry| 12 + entry.scheme.len() + entry.id.len();
+        self.entries().iter().map(size).sum()
+    }
+}
+
 /// One line of an [`Acl::List`].
 #[derive(Clone, PartialEq, Eq)]
 pub struct AclEntry {
@@ -67,8 +83,9 @@ impl Permissions {
     /// All of the above.
     pub const ALL: Permissions = Permissions(31);
 
-    pub(crate) fn contains(self, other: Permissions) -> bool {
-        self | other == self
+    /// As ZooKeeper numbers them.
+    pub(crate) fn bits(self) -> i32 {
+        self.0.into()
     }
 }
 

@@ -14,6 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
+    path: Option<Arc<str>>,
 }
 
 /// The classes of [`Error`].
@@ -48,8 +49,25 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
-        let message = message.to_string().into();
-        Error { kind, message }
+        Error {
+            kind,
+            message: message.to_string().into(),
+            path: None,
+        }
+    }
+
+    /// An error about the primitive at `path`, whose text begins with that path.
+    pub(crate) fn at(path: &str, kind: ErrorKind, cause: impl fmt::Display) -> Error {
+        Error {
+            path: Some(path.into()),
+            ..Error::new(kind, format_args!("{path}: {cause}"))
+        }
+    }
+
+    /// The same error, with more text at its end.
+    pub(crate) fn adding(self, more: impl fmt::Display) -> Error {
+        let message = format!("{}{more}", self.message).into();
+        Error { message, ..self }
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Error {
@@ -57,8 +75,37 @@ impl Error {
     }
 
     /// The class of this error.
+    #[must_use]
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The path of the lock that the error is about, without the chroot. From a multi-lock, this
+    /// tells which member failed. `None` if it is about no lock, as an error of `connect` is.
+    #[must_use]
+    pub fn path(&self) -> Option<&str> {
+        self.path.as_deref()
+    }
+}
+
+/// An error with a stock text, such as a test needs to stand in for a real one.
+impl From<ErrorKind> for Error {
+    fn from(kind: ErrorKind) -> Error {
+        let message = match kind {
+            ErrorKind::WouldBlock => "another contender is in the way",
+            ErrorKind::TimedOut => "timed out",
+            ErrorKind::Cancelled => "the wait was cancelled",
+            ErrorKind::Deadlock => "this thread's own guard is in the way",
+            ErrorKind::Poisoned => "an earlier holder did not finish",
+            ErrorKind::Lost => "the lock was lost",
+            ErrorKind::UnknownOutcome => "the write may or may not have happened",
+            ErrorKind::Unavailable => "no ZooKeeper server answers",
+            ErrorKind::Closed => "the client is closed",
+            ErrorKind::PermissionDenied => "permission denied",
+            ErrorKind::InvalidInput => "invalid input",
+            ErrorKind::InvalidData => "the stored data does not decode",
+        };
+        Error::new(kind, message)
     }
 }
 

@@ -3,10 +3,8 @@
 //! ```
 //! use std::time::Duration;
 //! use zklock::{Client, ZkMutex};
-//! # let server = zklock::testing::Server::start()?;
-//! # let servers = server.address();
 //!
-//! let client = Client::connect(servers)?; // "zk1:2181,zk2:2181,zk3:2181"
+//! let client = Client::in_memory(); // In production: Client::connect("zk1:2181,zk2:2181")?
 //!
 //! // One thread in the whole fleet is in this section at a time. The Vec is this process's own.
 //! let log = ZkMutex::new(&client, "/locks/log", Vec::new())?;
@@ -31,6 +29,8 @@
 //! | Several locks at once | [`ZkMultiLock`] |
 //! | Waiting for a change, or for each other | [`ZkCondvar`], [`ZkBarrier`] |
 //! | Doing something once | `ZkOnceLock` |
+//! | Following a value or a holder | [`Watcher`] |
+//! | Finding and freeing locks | [`Client::locks`], [`Client::evict`] |
 //! | Deadlines and cancellation | [`Wait`], [`Cancel`] |
 //!
 //! # What differs from `std`
@@ -51,45 +51,59 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `serde` (default) | `stored` and `ZkOnceLock` |
+//! | `zookeeper` (default) | the `zookeeper` crate; without it every client is [direct](ClientBuilder::direct) |
+//! | `kerberos` | `Kerberos`: SASL with the system's GSSAPI library |
+//! | `metrics` | wait and hold times, and counts of trouble, through the `metrics` facade |
+//! | `cli` | the command `zklock` |
 //! | `tls` | `Tls`: TLS and mutual TLS, with rustls |
 //! | `testing` | `zklock::testing`: real servers and a fault proxy for your tests |
 
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod acl;
-mod bell;
 mod clock;
 mod error;
 #[cfg(feature = "serde")]
-#[allow(dead_code)] // Until the locks keep unknown fields.
 mod json;
+mod logging;
+mod metrics;
+mod parker;
 mod path;
-mod queue;
+mod process;
+#[cfg_attr(not(feature = "serde"), allow(dead_code))]
+mod recipe;
+mod reporter;
 mod retry;
 mod session;
 mod sync;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod wait;
-mod wire;
+mod zk;
+
+/// The crate whose `Receiver` this one returns, for its `select!`.
+pub use crossbeam_channel;
 
 pub use acl::{Acl, AclEntry, Permissions};
 pub use error::{Error, ErrorKind, Result};
 pub use path::escape;
-pub use queue::{Contender, Mode};
+pub use recipe::{Contender, LockStatus, Mode};
 pub use retry::Retry;
 pub use session::{Client, ClientBuilder, End, Lease, State};
 #[cfg(feature = "serde")]
 pub use sync::ZkOnceLock;
 pub use sync::{
-    BarrierWaitResult, Local, Stored, WaitTimeoutResult, ZkBarrier, ZkCondvar, ZkMultiLock,
-    ZkMutex, ZkMutexGuard, ZkPermit, ZkReader, ZkReentrantMutex, ZkReentrantMutexGuard, ZkRwLock,
-    ZkRwLockReadGuard, ZkRwLockWriteGuard, ZkSemaphore,
+    BarrierWaitResult, Local, Members, Stored, WaitTimeoutResult, Watcher, ZkBarrier, ZkCondvar,
+    ZkMultiLock, ZkMutex, ZkMutexGuard, ZkPermit, ZkReader, ZkReentrantMutex,
+    ZkReentrantMutexGuard, ZkRwLock, ZkRwLockReadGuard, ZkRwLockWriteGuard, ZkSemaphore,
 };
 pub use wait::{Cancel, Wait};
+#[cfg(feature = "kerberos")]
+pub use zk::Kerberos;
 #[cfg(feature = "tls")]
-pub use wire::Tls;
+pub use zk::Tls;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -33,28 +33,43 @@ impl LockPath {
         })
     }
 
-    pub(crate) fn as_str(&self) -> &str {
-        &self.full[self.chroot_len..]
+    /// As [`new`](Self::new), for the top of a search, which may be the root.
+    pub(crate) fn new_or_root(chroot: &str, path: &str) -> Result<LockPath> {
+        match !path.is_empty() && path.bytes().all(|byte| byte == b'/') {
+            true => Ok(LockPath {
+                full: chroot.into(),
+                chroot_len: chroot.len(),
+            }),
+            false => LockPath::new(chroot, path),
+        }
     }
 
+    pub(crate) fn as_str(&self) -> &str {
+        match &self.full[self.chroot_len..] {
+            "" => "/",
+            path => path,
+        }
+    }
+
+    /// The server's path. It is empty for the server's root.
     pub(crate) fn full(&self) -> &Arc<str> {
         &self.full
     }
 
     /// The server's path of a child.
-    pub(crate) fn child(&self, name: &str) -> String {
-        [&self.full, "/", name].concat()
+    pub(crate) fn child(&self, name: &str) -> Arc<str> {
+        [&self.full, "/", name].concat().into()
     }
 
     pub(crate) fn subdirectory(&self, name: &str) -> LockPath {
         LockPath {
-            full: self.child(name).into(),
+            full: self.child(name),
             chroot_len: self.chroot_len,
         }
     }
 
     pub(crate) fn error(&self, kind: ErrorKind, cause: impl fmt::Display) -> Error {
-        Error::new(kind, format_args!("{self}: {cause}"))
+        Error::at(self.as_str(), kind, cause)
     }
 }
 
@@ -122,7 +137,7 @@ fn is_forbidden(c: char) -> bool {
 }
 
 /// A directory with such a name would pass for a part of the lock above it.
-fn is_reserved(segment: &str) -> bool {
+pub(crate) fn is_reserved(segment: &str) -> bool {
     let prefixed = [SIGNAL, RECEIPT]
         .iter()
         .any(|prefix| segment.starts_with(prefix));

@@ -37,8 +37,21 @@ impl Retry {
         }
     }
 
+    /// The default pauses, with calls that give up after `patience`.
+    pub(crate) fn lasting(patience: Duration) -> Retry {
+        Retry {
+            base: DEFAULT_BASE,
+            patience: Some(patience),
+        }
+    }
+
     pub(crate) fn patience(&self) -> Option<Duration> {
         self.patience
+    }
+
+    /// The pause before a request is sent again that has been throttled `earlier` times before.
+    pub(crate) fn throttled(earlier: u32) -> Duration {
+        Retry::exponential(Duration::ZERO, 0).pause(earlier)
     }
 
     /// The pause after `failures` earlier pauses.

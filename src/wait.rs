@@ -6,17 +6,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::bell::Bells;
-use crate::error::ErrorKind;
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
+
+use crate::parker::Parkers;
 
 /// The terms of one wait: its deadline, its cancellation, and whether poison stops it.
 ///
 /// ```
 /// use std::time::Duration;
 /// use zklock::{Cancel, ErrorKind, Wait, ZkMutex};
-/// # let server = zklock::testing::Server::start()?;
-/// # let client = server.client()?;
 ///
+/// let client = zklock::Client::in_memory();
 /// let mutex = ZkMutex::new(&client, "/locks/report", ())?;
 /// let shutdown = Cancel::new();
 /// let wait = Wait::timeout(Duration::from_secs(30)).cancel_on(&shutdown);
@@ -32,8 +33,6 @@ pub struct Wait {
     span: Span,
     pub(crate) cancel: Option<Cancel>,
     pub(crate) accepts_poison: bool,
-    /// The guard may be given back unused, so a robust lock is not marked until it is confirmed.
-    pub(crate) is_provisional: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,8 +46,11 @@ enum Span {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Limit {
     None,
-    /// Waits for the server but not for a rival, who is reported as this kind of error.
-    OneTry(ErrorKind),
+    /// Waits for the server, but not for a rival.
+    NoWait,
+    /// The deadline had passed when the call began. The call gets one try, and waits only briefly
+    /// for each of the server's answers.
+    Overdue,
     Deadline(Instant),
 }
 
@@ -58,13 +60,19 @@ impl Wait {
             span,
             cancel: None,
             accepts_poison: false,
-            is_provisional: false,
         }
     }
 
     /// Waits as long as the lock is taken and the servers answer.
     pub fn forever() -> Wait {
         Wait::new(Span::Begun(Limit::None))
+    }
+
+    /// Makes one try, as `try_lock` does: fails with
+    /// [`WouldBlock`](crate::ErrorKind::WouldBlock) if another contender is in the way. It waits up
+    /// to the connection timeout for the server's answer.
+    pub fn no_wait() -> Wait {
+        Wait::new(Span::Begun(Limit::NoWait))
     }
 
     /// Waits this long from the start of the call that uses it.
@@ -74,12 +82,13 @@ impl Wait {
         Wait::new(Span::For(timeout))
     }
 
-    /// Waits until `deadline`. One that has passed when the call starts means one try.
+    /// Waits until `deadline`. One that has passed when the call starts means one try, for which
+    /// the server gets a few round trips.
     pub fn until(deadline: Instant) -> Wait {
         Wait::new(Span::Until(deadline))
     }
 
-    /// Also ends the wait, with [`ErrorKind::Cancelled`], when `cancel` fires.
+    /// Also ends the wait, with [`Cancelled`](crate::ErrorKind::Cancelled), when `cancel` fires.
     ///
     /// A wait has one `Cancel`: a second call replaces the first.
     pub fn cancel_on(mut self, cancel: &Cancel) -> Wait {
@@ -93,17 +102,21 @@ impl Wait {
         self
     }
 
-    pub(crate) fn one_try() -> Wait {
-        Wait::new(Span::Begun(Limit::OneTry(ErrorKind::WouldBlock)))
+    /// The same terms without the deadline.
+    pub(crate) fn without_deadline(&self) -> Wait {
+        Wait {
+            span: Span::Begun(Limit::None),
+            ..self.clone()
+        }
     }
 
     /// The limit of a call that starts now.
     pub(crate) fn limit(&self) -> Limit {
         let deadline = match self.span {
             Span::Begun(limit) => return limit,
-            Span::For(timeout) if timeout.is_zero() => return Limit::OneTry(ErrorKind::TimedOut),
+            Span::For(timeout) if timeout.is_zero() => return Limit::Overdue,
             Span::Until(deadline) if deadline <= Instant::now() => {
-                return Limit::OneTry(ErrorKind::TimedOut);
+                return Limit::Overdue;
             }
             Span::For(timeout) => Instant::now().checked_add(timeout),
             Span::Until(deadline) => Some(deadline),
@@ -127,7 +140,8 @@ pub struct Cancel(Arc<CancelState>);
 #[derive(Default)]
 struct CancelState {
     fired: AtomicBool,
-    bells: Bells,
+    parkers: Parkers,
+    listeners: Mutex<Vec<Sender<()>>>,
 }
 
 impl Cancel {
@@ -139,16 +153,38 @@ impl Cancel {
     /// Ends every wait that uses this `Cancel`, now or later.
     pub fn cancel(&self) {
         self.0.fired.store(true, SeqCst);
-        self.0.bells.ring();
+        self.0.parkers.unpark_all();
+        self.tell_listeners();
+    }
+
+    /// A fresh channel that delivers one message when this is cancelled, or at once if it has been.
+    /// With it, a `select!` can stop on the same signal as the waits.
+    ///
+    /// Each channel is kept until then, so call this once rather than in a loop.
+    #[must_use]
+    pub fn cancelled(&self) -> Receiver<()> {
+        let (sender, receiver) = crossbeam_channel::bounded(1);
+        self.0.listeners.lock().push(sender);
+        if self.is_cancelled() {
+            self.tell_listeners();
+        }
+        receiver
+    }
+
+    fn tell_listeners(&self) {
+        for listener in self.0.listeners.lock().drain(..) {
+            let _ = listener.send(());
+        }
     }
 
     /// Whether [`cancel`](Cancel::cancel) has been called.
+    #[must_use]
     pub fn is_cancelled(&self) -> bool {
         self.0.fired.load(SeqCst)
     }
 
-    pub(crate) fn bells(&self) -> &Bells {
-        &self.0.bells
+    pub(crate) fn parkers(&self) -> &Parkers {
+        &self.0.parkers
     }
 }
 

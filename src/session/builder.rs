@@ -1,18 +1,21 @@
-//! A client's settings, their limits, and its first connection.
+//! The ways to make a client, its settings and their limits.
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::status::Status;
-use super::{Client, Core};
+use super::client::Client;
+use super::settings::Settings;
+use super::watch_table::{EVICT, REVOKE};
 use crate::acl::Acl;
-use crate::bell::Bell;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::retry::Retry;
-use crate::wire::{self, Wire};
+use crate::zk::{self, Ensemble, Sasl, Transport};
 
+/// A default server reads back a transaction of just under 2 MiB.
+const DEFAULT_MAX_NODE_PATH_BYTES: usize = 2_000_000;
+/// The most that a handshake can ask for.
+const LONGEST_SESSION: Duration = Duration::from_millis(i32::MAX as u64);
 /// The limit on the identity, the credentials and the ACL. It keeps every request below the size
 /// at which the server drops the connection.
 const MAX_BYTES: usize = 4096;
@@ -42,13 +45,58 @@ pub struct ClientBuilder {
     retry: Retry,
     identity: Option<String>,
     digest: Option<(String, String)>,
+    sasl: Option<Sasl>,
     acl: Acl,
+    transport: Transport,
+    max_node_path_bytes: usize,
     #[cfg(feature = "tls")]
-    tls: Option<wire::Tls>,
+    tls: Option<zk::Tls>,
 }
 
-impl ClientBuilder {
-    pub(super) fn new(servers: &str) -> ClientBuilder {
+impl Client {
+    /// Connects with the default settings. [`builder`](Client::builder) describes `servers`.
+    ///
+    /// # Errors
+    ///
+    /// As [`ClientBuilder::connect`].
+    pub fn connect(servers: &str) -> Result<Client> {
+        Client::builder(servers).connect()
+    }
+
+    /// A client that **excludes nothing outside this process**: its ensemble is a new, empty one in
+    /// memory. It is for unit tests, and for running a program alone where there is no ZooKeeper.
+    ///
+    /// Everything else is as with real servers, and the same code runs above it. For a rival, use
+    /// [`new_session`](Client::new_session); for a lost lease, [`close`](Client::close). It needs
+    /// no Java, socket or feature, and nothing ever falls back to it unasked.
+    ///
+    /// ```
+    /// use zklock::{Client, ZkMutex};
+    ///
+    /// let client = Client::in_memory();
+    /// let tickets = ZkMutex::stored(&client, "/tickets", 10u32)?;
+    /// *tickets.lock()? -= 1;
+    ///
+    /// let elsewhere = ZkMutex::stored(&client.new_session()?, "/tickets", 10u32)?;
+    /// assert_eq!(*elsewhere.lock()?, 9);
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the operating system cannot start a thread, as [`std::thread::spawn`] does.
+    #[must_use]
+    pub fn in_memory() -> Client {
+        let builder = ClientBuilder::in_memory(Ensemble::default());
+        builder.connect().expect("the client's threads start")
+    }
+
+    /// Starts to configure a client.
+    ///
+    /// `servers` is a comma-separated list of `host` or `host:port`, with IPv6 addresses in
+    /// brackets. A path may follow, the chroot, which is put in front of every lock's path:
+    /// `"zk1:2181, zk2, [::1]:2181/myapp"`. A name may stand for several servers.
+    pub fn builder(servers: &str) -> ClientBuilder {
         ClientBuilder {
             servers: servers.into(),
             session_timeout: Duration::from_secs(15),
@@ -56,10 +104,29 @@ impl ClientBuilder {
             retry: Retry::default(),
             identity: None,
             digest: None,
+            sasl: None,
             acl: Acl::Open,
+            #[cfg(feature = "zookeeper")]
+            transport: Transport::Relayed,
+            #[cfg(not(feature = "zookeeper"))]
+            transport: Transport::Direct,
+            max_node_path_bytes: DEFAULT_MAX_NODE_PATH_BYTES,
             #[cfg(feature = "tls")]
             tls: None,
         }
+    }
+}
+
+impl ClientBuilder {
+    pub(crate) fn in_memory(ensemble: Ensemble) -> ClientBuilder {
+        // Nothing expires in memory, so a stop in a debugger should not cost a lease either.
+        let builder = Client::builder("memory").session_timeout(Duration::from_secs(24 * 60 * 60));
+        builder.transport(Transport::Custom(Arc::new(move || ensemble.network())))
+    }
+
+    pub(crate) fn transport(mut self, transport: Transport) -> ClientBuilder {
+        self.transport = transport;
+        self
     }
 
     /// How long the server keeps this client's locks after last hearing from it. Default 15 s.
@@ -72,6 +139,8 @@ impl ClientBuilder {
     }
 
     /// How long `connect`, and a single try such as `try_lock`, wait for a server. Default 15 s.
+    ///
+    /// Shared among the servers, it also limits each step of a reconnect.
     pub fn connection_timeout(mut self, timeout: Duration) -> ClientBuilder {
         self.connection_timeout = timeout;
         self
@@ -92,7 +161,7 @@ impl ClientBuilder {
     /// Authenticates with ZooKeeper's `digest` scheme, on every connection.
     ///
     /// The server accepts any password and checks it only against ACLs, so a wrong one shows as
-    /// [`PermissionDenied`](ErrorKind::PermissionDenied) from a lock. Without TLS it crosses the
+    /// [`PermissionDenied`](crate::ErrorKind::PermissionDenied) from a lock. Without TLS it crosses the
     /// network in the clear.
     pub fn digest_auth(
         mut self,
@@ -100,6 +169,49 @@ impl ClientBuilder {
         password: impl AsRef<str>,
     ) -> ClientBuilder {
         self.digest = Some((user.as_ref().into(), password.as_ref().into()));
+        self
+    }
+
+    /// Authenticates with SASL's DIGEST-MD5, on every connection, as a server with a JAAS file
+    /// expects. The server must prove that it knows the password too.
+    ///
+    /// Wrong credentials are [`PermissionDenied`](crate::ErrorKind::PermissionDenied) from
+    /// `connect`. This replaces an earlier `kerberos`.
+    pub fn sasl_digest(
+        mut self,
+        user: impl AsRef<str>,
+        password: impl AsRef<str>,
+    ) -> ClientBuilder {
+        let (user, password) = (user.as_ref().into(), password.as_ref().into());
+        self.sasl = Some(Sasl::Digest { user, password });
+        self
+    }
+
+    /// Authenticates with Kerberos, on every connection. This replaces an earlier `sasl_digest`.
+    #[cfg(feature = "kerberos")]
+    pub fn kerberos(mut self, kerberos: zk::Kerberos) -> ClientBuilder {
+        self.sasl = Some(Sasl::Kerberos(kerberos));
+        self
+    }
+
+    /// Sends every request straight to the server, and none through the `zookeeper` crate.
+    ///
+    /// Behaviour is the same, with three threads fewer, less CPU and no loopback port. A build
+    /// without the feature `zookeeper` always works this way.
+    pub fn direct(self) -> ClientBuilder {
+        self.transport(Transport::Direct)
+    }
+
+    /// How many bytes the paths of this client's nodes may take together. Default 2,000,000.
+    ///
+    /// Each lock that is held or waited for has a node, whose path takes about 60 bytes more than
+    /// the lock's with the chroot. A call that would pass the limit fails with
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    ///
+    /// When a session ends, the servers log all those paths in one transaction, and a server that
+    /// cannot read it back cannot restart. Keep this below twice the servers' `jute.maxbuffer`.
+    pub fn max_node_path_bytes(mut self, bytes: usize) -> ClientBuilder {
+        self.max_node_path_bytes = bytes;
         self
     }
 
@@ -111,7 +223,7 @@ impl ClientBuilder {
 
     /// Connects over TLS. Needs the feature `tls`.
     #[cfg(feature = "tls")]
-    pub fn tls(mut self, tls: wire::Tls) -> ClientBuilder {
+    pub fn tls(mut self, tls: zk::Tls) -> ClientBuilder {
         self.tls = Some(tls);
         self
     }
@@ -120,50 +232,64 @@ impl ClientBuilder {
     ///
     /// # Errors
     ///
-    /// - [`InvalidInput`](ErrorKind::InvalidInput): a malformed connect string, a zero timeout, an
+    /// - [`InvalidInput`](crate::ErrorKind::InvalidInput): a malformed connect string, a zero timeout, an
     ///   unusable PEM file, or an identity, credentials or ACL over 4,096 bytes.
-    /// - [`PermissionDenied`](ErrorKind::PermissionDenied): a certificate was refused.
-    /// - [`Unavailable`](ErrorKind::Unavailable): no server answered. The text says why, for each.
+    /// - [`PermissionDenied`](crate::ErrorKind::PermissionDenied): a certificate or the SASL
+    ///   credentials were refused.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable): no server answered. The text says why, for each.
+    ///   Or the process is short of threads or descriptors.
     pub fn connect(self) -> Result<Client> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (hosts, chroot) = wire::parse_connect_string(&self.servers)?;
+        let began = Instant::now();
+        self.connect_lazy()?.await_connection(began)
+    }
+
+    /// Checks the settings and returns at once, while the client connects in the background. So a
+    /// service can start before its ZooKeeper, and a lock can be a `static`.
+    ///
+    /// Until there is a session, calls wait as they would during an outage. If the credentials are
+    /// refused, they fail with [`PermissionDenied`](crate::ErrorKind::PermissionDenied).
+    ///
+    /// ```no_run
+    /// use std::sync::LazyLock;
+    /// use zklock::{ClientBuilder, ZkMutex};
+    ///
+    /// static REPORT: LazyLock<ZkMutex<()>> = LazyLock::new(|| {
+    ///     let client = ClientBuilder::from_env().and_then(ClientBuilder::connect_lazy);
+    ///     ZkMutex::new(&client.expect("valid settings"), "/report", ()).expect("a valid path")
+    /// });
+    ///
+    /// let _guard = REPORT.lock()?;
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) as for [`connect`](Self::connect), and
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) if the process is short of threads or
+    /// descriptors.
+    pub fn connect_lazy(self) -> Result<Client> {
+        let (hosts, chroot) = zk::parse_connect_string(&self.servers)?;
         self.check()?;
-        let config = wire::Config {
+        let config = zk::Config {
             hosts,
-            session_timeout: self.session_timeout,
+            session_timeout: self.session_timeout.min(LONGEST_SESSION),
             connection_timeout: self.connection_timeout,
             retry: self.retry,
-            digest: self
-                .digest
-                .map(|(user, password)| format!("{user}:{password}")),
+            acl: self.acl.entries().into(),
+            digest: (self.digest).map(|(user, password)| format!("{user}:{password}")),
+            sasl: self.sasl,
             #[cfg(feature = "tls")]
             tls: self.tls.map(|tls| tls.load()).transpose()?,
         };
-        let status = Arc::new(Status::default());
-        let client = Wire::start(config, &self.acl, status.clone()).and_then(|wire| {
-            let core = Core {
-                id: NEXT_ID.fetch_add(1, Relaxed),
-                tag: uuid::Uuid::new_v4().as_fields().0,
-                identity: self.identity.unwrap_or_else(default_identity),
-                wire,
-                status: status.clone(),
-                pool: Default::default(),
-                keeper: Default::default(),
-                directories: Default::default(),
-                chroot,
-                connection_timeout: self.connection_timeout,
-                retry: self.retry,
-            };
-            Client::start(core, self.servers.trim().into())
-        });
-        let client = client.map_err(|error| {
-            Error::new(
-                ErrorKind::Unavailable,
-                format_args!("cannot start the client: {error}"),
-            )
-        })?;
-        await_first_link(&status, self.servers.trim(), self.connection_timeout)?;
-        Ok(client)
+        Client::start(&Arc::new(Settings {
+            config: config.into(),
+            transport: self.transport,
+            servers: self.servers.trim().into(),
+            chroot,
+            identity: self.identity.unwrap_or_else(default_identity),
+            acl_bytes: self.acl.size(),
+            max_node_path_bytes: self.max_node_path_bytes,
+        }))
     }
 
     fn check(&self) -> Result<()> {
@@ -181,16 +307,15 @@ impl ClientBuilder {
                 "the user of digest_auth must not be empty or contain ':'",
             ));
         }
-        let acl = match &self.acl {
-            Acl::List(entries) if entries.is_empty() => {
-                return Err(Error::invalid("the ACL is an empty list"));
-            }
-            Acl::List(entries) => entries
-                .iter()
-                .map(|entry| 12 + entry.scheme.len() + entry.id.len())
-                .sum(),
-            _ => 0,
-        };
+        if self.acl.entries().is_empty() {
+            return Err(Error::invalid("the ACL is an empty list"));
+        }
+        if (self.identity.as_ref()).is_some_and(|it| [REVOKE, EVICT].contains(&it.as_bytes())) {
+            return Err(Error::invalid(
+                "that identity is reserved for requests to a holder",
+            ));
+        }
+        self.sasl.iter().try_for_each(Sasl::check)?;
         let sizes = [
             ("identity", self.identity.as_ref().map_or(0, String::len)),
             (
@@ -199,7 +324,7 @@ impl ClientBuilder {
                     .as_ref()
                     .map_or(0, |(user, password)| user.len() + password.len()),
             ),
-            ("ACL", acl),
+            ("ACL", self.acl.size()),
         ];
         match sizes.into_iter().find(|&(_, size)| size > MAX_BYTES) {
             Some((what, _)) => Err(Error::invalid(format_args!(
@@ -208,34 +333,6 @@ impl ClientBuilder {
             None => Ok(()),
         }
     }
-}
-
-fn await_first_link(status: &Status, servers: &str, timeout: Duration) -> Result<()> {
-    let deadline = Instant::now().checked_add(timeout);
-    let bell = Arc::<Bell>::default();
-    status.bells.add(&bell);
-    let result = loop {
-        let late = deadline.is_some_and(|deadline| deadline <= Instant::now());
-        let (kind, cause) = match status.outage() {
-            _ if status.link().is_some() => break Ok(()),
-            Some((_, failure)) if failure.denied => (ErrorKind::PermissionDenied, failure.cause),
-            Some((_, failure)) if late => (ErrorKind::Unavailable, failure.cause),
-            None if late => (
-                ErrorKind::Unavailable,
-                format!("{servers}: no answer for {timeout:.1?}"),
-            ),
-            _ => {
-                bell.sleep(deadline);
-                continue;
-            }
-        };
-        break Err(Error::new(
-            kind,
-            format_args!("cannot connect to ZooKeeper at {cause}"),
-        ));
-    };
-    status.bells.remove(&bell);
-    result
 }
 
 fn default_identity() -> String {

@@ -1,26 +1,34 @@
-//! The handle that users hold, and the threads that it keeps running.
+//! The handle that users hold. It keeps the session open and its threads running.
 
 use std::fmt;
 use std::io;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 
-use super::{ClientBuilder, Core, State, pool};
-use crate::error::Result;
+use super::background::Background;
+use super::core::Session;
+use super::settings::Settings;
+use super::state::State;
+use crate::error::{Error, ErrorKind, Result};
+use crate::logging::debug;
+use crate::parker::Parker;
 use crate::path::LockPath;
+use crate::reporter::Reporter;
 
 /// The longest that `close` waits for calls to return, and then spends on cleaning up after them.
-const LAST_CHORES: Duration = Duration::from_secs(1);
+const LAST_CLEANUPS: Duration = Duration::from_secs(1);
 
 /// A connection to ZooKeeper. One serves any number of locks and threads.
 ///
 /// Clones share the connection, and every lock keeps a clone. The client reconnects by itself,
-/// and opens a new session when the old one has expired.
+/// and opens a new session when the old one has expired. It does not survive a `fork`: in the
+/// child it is closed, and dropping it there does nothing to the parent.
 ///
 /// ```
 /// use zklock::{Client, State};
@@ -36,58 +44,124 @@ const LAST_CHORES: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Client(Arc<Handle>);
 
-/// The threads hold the core but never this, so dropping the last clone closes the client.
+/// The threads hold the session but never this, so dropping the last clone closes the client.
 struct Handle {
-    core: Arc<Core>,
-    servers: String,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    session: Arc<Session>,
+    /// `None` once closed.
+    threads: Mutex<Option<Threads>>,
+}
+
+struct Threads {
+    background: JoinHandle<()>,
+    reporter: Arc<Reporter>,
 }
 
 impl Client {
-    /// Connects with the default settings. [`builder`](Client::builder) describes `servers`.
-    ///
-    /// # Errors
-    ///
-    /// As [`ClientBuilder::connect`].
-    pub fn connect(servers: &str) -> Result<Client> {
-        Client::builder(servers).connect()
-    }
-
-    /// Starts to configure a client.
-    ///
-    /// `servers` is a comma-separated list of `host` or `host:port`, with IPv6 addresses in
-    /// brackets. A path may follow, the chroot, which is put in front of every lock's path:
-    /// `"zk1:2181, zk2, [::1]:2181/myapp"`.
-    pub fn builder(servers: &str) -> ClientBuilder {
-        ClientBuilder::new(servers)
-    }
-
-    pub(super) fn start(core: Core, servers: String) -> io::Result<Client> {
-        let handle = Handle {
-            core: core.into(),
-            servers,
-            threads: Mutex::default(),
+    /// Starts the threads, which begin to connect.
+    pub(super) fn start(settings: &Arc<Settings>) -> Result<Client> {
+        let start = || -> io::Result<Handle> {
+            let reporter = Reporter::get_or_start()?;
+            let session = Arc::new(Session::open(settings)?);
+            let (shared, builder) = (session.clone(), thread::Builder::new());
+            let background = (builder.name("zklock-background".into()))
+                .spawn(move || Background::run(shared))
+                .inspect_err(|_| session.link.close())?;
+            let threads = Mutex::new(Some(Threads {
+                background,
+                reporter,
+            }));
+            Ok(Handle { session, threads })
         };
-        handle.spawn("zklock-keeper", |core| core.keeper.work(core))?;
-        for _ in 0..pool::WORKERS {
-            handle.spawn("zklock-worker", |core| core.pool.work(core))?;
-        }
+        let handle = start().map_err(|error| {
+            let cause = format_args!("cannot start the client: {error}");
+            Error::new(ErrorKind::Unavailable, cause)
+        })?;
         Ok(Client(handle.into()))
     }
 
-    /// The session timeout that the server granted, which may not be the one asked for.
+    /// Waits for the first connection, for up to the connection timeout from `began`.
+    pub(super) fn await_connection(self, began: Instant) -> Result<Client> {
+        let (settings, status) = (&self.session().settings, &self.session().status);
+        let timeout = settings.config.connection_timeout;
+        let (deadline, parker) = (began.checked_add(timeout), Arc::<Parker>::default());
+        let failure = status.parkers.with(&parker, || {
+            loop {
+                let is_late = deadline.is_some_and(|deadline| deadline <= Instant::now());
+                match status.connection.outage().map(|outage| outage.failure) {
+                    _ if status.connection.epoch().is_some() => return None,
+                    Some(it) if it.denied => return Some((ErrorKind::PermissionDenied, it.cause)),
+                    Some(it) if is_late => return Some((ErrorKind::Unavailable, it.cause)),
+                    None if is_late => {
+                        let cause = format!("{}: no answer for {timeout:.1?}", settings.servers);
+                        return Some((ErrorKind::Unavailable, cause));
+                    }
+                    _ => parker.park(deadline),
+                }
+            }
+        });
+        match failure {
+            None => Ok(self),
+            Some((kind, cause)) => {
+                let cause = format_args!("cannot connect to ZooKeeper at {cause}");
+                Err(Error::new(kind, cause))
+            }
+        }
+    }
+
+    /// Another client of the same ensemble, with the same settings and a session of its own. It is
+    /// to this one what another process would be, so a test can use it as a rival.
+    ///
+    /// ```
+    /// use zklock::{Client, ZkMutex};
+    ///
+    /// let client = Client::in_memory();
+    /// let rival = client.new_session()?;
+    /// let (ours, theirs) = (ZkMutex::new(&client, "/job", ())?, ZkMutex::new(&rival, "/job", ())?);
+    ///
+    /// let guard = theirs.lock()?;
+    /// assert!(ours.try_lock().is_err());
+    /// rival.close(); // As if its process had died.
+    /// assert!(!guard.lease().is_held() && ours.try_lock().is_ok());
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`ClientBuilder::connect`](crate::ClientBuilder::connect). It works after a `close`.
+    pub fn new_session(&self) -> Result<Client> {
+        let began = Instant::now();
+        Client::start(&self.session().settings)?.await_connection(began)
+    }
+
+    /// How this client appears in [`contenders`](Client::contenders).
+    #[must_use]
+    pub fn identity(&self) -> &str {
+        &self.session().settings.identity
+    }
+
+    /// The session timeout that the servers granted, which may not be the one asked for. If they
+    /// have granted this session several, it is the shortest.
+    #[must_use]
     pub fn session_timeout(&self) -> Duration {
-        self.core().status.timeout()
+        let granted = (self.own_session()).and_then(|it| it.status.connection.timeout());
+        granted.unwrap_or(self.session().settings.config.session_timeout)
     }
 
     /// The state of the connection now.
+    #[must_use]
     pub fn state(&self) -> State {
-        self.core().status.state()
+        (self.own_session()).map_or(State::Closed, |session| session.status.connection.get())
     }
 
     /// A fresh channel that delivers each later change of state. [`State::Closed`] is the last.
+    #[must_use]
     pub fn state_changes(&self) -> Receiver<State> {
-        self.core().status.state_changes()
+        let Some(session) = self.own_session() else {
+            let (sender, receiver) = crossbeam_channel::bounded(1);
+            let _ = sender.send(State::Closed);
+            return receiver;
+        };
+        session.status.connection.changes()
     }
 
     /// Closes the client for all its clones, and ends its threads.
@@ -96,61 +170,64 @@ impl Client {
     /// locks are then free at once or, if no server can be reached, when the session expires.
     /// Dropping the last clone does the same.
     pub fn close(&self) {
-        self.0.close();
+        if self.own_session().is_some() {
+            self.0.close();
+        }
     }
 
-    pub(crate) fn core(&self) -> &Arc<Core> {
-        &self.0.core
+    pub(crate) fn session(&self) -> &Arc<Session> {
+        &self.0.session
+    }
+
+    /// `None` in a forked child.
+    fn own_session(&self) -> Option<&Arc<Session>> {
+        Some(self.session()).filter(|session| !session.process.has_forked())
     }
 
     pub(crate) fn lock_path(&self, path: &str) -> Result<LockPath> {
-        LockPath::new(&self.core().chroot, path)
+        LockPath::new(&self.session().settings.chroot, path)
     }
 }
 
 impl Handle {
-    fn spawn(&self, name: &str, work: fn(&Arc<Core>)) -> io::Result<()> {
-        let core = self.core.clone();
-        let thread = thread::Builder::new()
-            .name(name.into())
-            .spawn(move || work(&core))?;
-        self.threads.lock().push(thread);
-        Ok(())
-    }
-
     fn close(&self) {
         // Held throughout, so that a second caller returns only when the first is done.
-        let mut threads = self.threads.lock();
-        let core = &self.core;
-        if core.status.is_closed() {
+        let mut running = self.threads.lock();
+        let Some(threads) = running.take() else {
             return;
-        }
+        };
+        let session = &self.session;
         // The leases end first: closing the session hands their locks to others.
-        core.status.close();
-        core.keeper.run_all_timers();
-        core.pool.stop_workers();
-        for thread in threads.drain(..) {
-            let _ = thread.join();
-        }
-        core.status.await_calls(Instant::now() + LAST_CHORES);
-        let chores = core.pool.close();
+        session.status.close();
+        session.timers.run_all();
+        self.await_calls();
         // The session takes its nodes with it, but not a poison mark or a directory.
-        if let Some(link) = core.status.link() {
-            let (line, start) = (core.wire.on(link), Instant::now());
-            let has_time = || start.elapsed() < LAST_CHORES;
-            for mut chore in chores.into_iter().take_while(|_| has_time()) {
-                let _ = chore(&line);
+        *session.ends_by.lock() = Some(Instant::now() + LAST_CLEANUPS);
+        session.status.background.unpark();
+        let _ = threads.background.join();
+        session.link.close();
+        drop(running);
+        debug!("closed the client of {}", session.settings.servers);
+        threads.reporter.finish();
+    }
+
+    fn await_calls(&self) {
+        let (deadline, parker) = (Instant::now() + LAST_CLEANUPS, Arc::<Parker>::default());
+        self.session.status.parkers.with(&parker, || {
+            while self.session.calls.load(SeqCst) > 0 && Instant::now() < deadline {
+                parker.park(Some(deadline));
             }
-            while has_time() && core.directories.sweep(&line, Duration::ZERO, 1) == Ok(1) {}
-        }
-        core.wire.close();
-        log::debug!("closed the client of {}", self.servers);
+        });
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.close();
+        match self.session.process.has_forked() {
+            // Dropping the socket would end the parent's connection.
+            true => std::mem::forget((self.session.clone(), self.threads.get_mut().take())),
+            false => self.close(),
+        }
     }
 }
 
@@ -160,7 +237,7 @@ impl RefUnwindSafe for Client {}
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client")
-            .field("servers", &self.0.servers)
+            .field("servers", &self.session().settings.servers)
             .field("state", &self.state())
             .finish_non_exhaustive()
     }

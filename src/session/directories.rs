@@ -1,28 +1,20 @@
-//! Makes the directories that contenders need, and deletes them once they are unused.
+//! The directories that this client uses, and which of them it made and so should delete.
 //!
 //! They are containers, which the server deletes too, but only 10,000 a minute and never one that
 //! has had no child. A container looks like any other node, so a client deletes only its own.
 
+use std::any::Any;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::Core;
-use crate::wire::{Fault, Lifetime, Line, Reply};
-
-/// A directory stays this long after its last use, so that a busy lock keeps its own.
-const LINGER: Duration = Duration::from_secs(1);
-/// Past this many idle directories, whoever makes another deletes some first.
+/// Past this many idle directories, none lingers.
 const BACKLOG: usize = 256;
 
 #[derive(Default)]
-pub(crate) struct Directories {
-    table: Mutex<Table>,
-    sweeping: AtomicBool,
-}
+pub(crate) struct Directories(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
@@ -39,6 +31,7 @@ struct Entry {
     /// It is in `idle`, or being deleted.
     listed: bool,
     last_used: Option<Instant>,
+    shared: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 fn parent(path: &str) -> Option<&str> {
@@ -92,78 +85,51 @@ impl Table {
 }
 
 impl Directories {
-    pub(crate) fn enter(&self, path: &Arc<str>) {
-        self.table
-            .lock()
-            .update(path.clone(), |entry| entry.users += 1);
+    /// Counts a user of the directory until `exit`. Returns what all of its users share.
+    pub(crate) fn enter<T: Any + Default + Send + Sync>(&self, path: &Arc<str>) -> Arc<T> {
+        let mut shared = None;
+        self.0.lock().update(path.clone(), |entry| {
+            entry.users += 1;
+            let any = entry.shared.get_or_insert_with(|| Arc::new(T::default()));
+            shared = any.clone().downcast().ok();
+        });
+        shared.unwrap_or_default()
     }
 
     pub(crate) fn exit(&self, path: &Arc<str>) {
-        self.table.lock().update(path.clone(), |entry| {
+        self.0.lock().update(path.clone(), |entry| {
             entry.users -= 1;
             entry.last_used = Some(Instant::now());
+            entry.shared.take_if(|_| entry.users == 0);
         });
     }
 
-    /// Creates a directory that was just found missing. It works upwards and stops at the first
-    /// ancestor that exists, since we may have no rights above that.
-    pub(crate) fn make(&self, line: &Line<'_>, path: &str) -> Reply<()> {
-        if self.table.lock().idle.len() > BACKLOG {
-            self.sweep(line, Duration::ZERO, 1 + path.matches('/').count())?;
-        }
-        let mut missing = vec![path];
-        while let Some(&path) = missing.last() {
-            match line.create(path, &[], Lifetime::Container, &[]) {
-                Err(Fault::NoNode) => missing.push(parent(path).ok_or(Fault::Other)?),
-                Err(Fault::NodeExists) => drop(missing.pop()),
-                reply @ (Ok(()) | Err(Fault::Interrupted)) => {
-                    self.table.lock().set_ours(path, true);
-                    missing.pop();
-                    reply?;
-                }
-                Err(fault) => return Err(fault),
-            }
-        }
-        Ok(())
+    /// Notes that this client has made the directory, or may have.
+    pub(crate) fn made(&self, path: &str) {
+        self.0.lock().set_ours(path, true);
     }
 
     pub(super) fn has_idle(&self) -> bool {
-        !self.table.lock().idle.is_empty() || self.sweeping.load(SeqCst)
+        !self.0.lock().idle.is_empty()
     }
 
-    pub(super) fn sweep_soon(&self, core: &Arc<Core>) {
-        if self.has_idle() && !self.sweeping.swap(true, SeqCst) {
-            let owner = core.clone();
-            core.pool.chore(move |line| {
-                owner.directories.sweep(line, LINGER, usize::MAX)?;
-                owner.directories.sweeping.store(false, SeqCst);
-                Ok(())
-            });
-        }
+    /// Takes out our directories that have been unused for `linger`, to be deleted.
+    pub(super) fn take_idle(&self, linger: Duration) -> Vec<Arc<str>> {
+        let mut table = self.0.lock();
+        let linger = match table.idle.len() > BACKLOG {
+            true => Duration::ZERO,
+            false => linger,
+        };
+        std::iter::from_fn(|| table.take_idle(linger)).collect()
     }
 
-    /// Deletes up to `most` directories that have been unused for `linger`. Returns how many.
-    pub(super) fn sweep(&self, line: &Line<'_>, linger: Duration, most: usize) -> Reply<usize> {
-        for count in 0..most {
-            let Some(path) = self.table.lock().take_idle(linger) else {
-                return Ok(count);
-            };
-            let reply = line.delete(&path, &[]);
-            let mut table = self.table.lock();
-            if reply == Err(Fault::Interrupted) {
-                table.idle.push_front(path);
-                return Err(Fault::Interrupted);
-            }
-            // One that others use, or that stores something, is left to the server.
-            let in_use = table
-                .entries
-                .get(&path)
-                .is_some_and(|entry| entry.users > 0);
-            match in_use {
-                true => table.update(path, |entry| entry.listed = false),
-                false => table.set_ours(&path, false),
-            }
+    /// A delete of the directory has been answered. If that failed, because others use it or it
+    /// stores something, it is left to the server.
+    pub(super) fn swept(&self, path: Arc<str>) {
+        let mut table = self.0.lock();
+        match (table.entries.get(&path)).is_some_and(|entry| entry.users > 0) {
+            true => table.update(path, |entry| entry.listed = false),
+            false => table.set_ours(&path, false),
         }
-        Ok(most)
     }
 }

@@ -5,108 +5,20 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Instant;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
-use super::lease_clock::{Start, Term};
-use super::status::Status;
-use super::watch_table::Entry;
-use super::{Attempt, Watch};
+use super::lease_clock::{LeaseClock, Start, Term};
+use super::watch_table::Watched;
+use crate::clock::{self, Moment};
 use crate::error::{Error, ErrorKind, Result};
+use crate::logging::warn;
+use crate::metrics::{self, Event};
 use crate::path::LockPath;
-
-/// The time for which some nodes grant a lock. Several guards' leases can rest on one tenure.
-pub(crate) struct Tenure {
-    status: Arc<Status>,
-    path: LockPath,
-    term: Term,
-    token: u64,
-    nodes: Vec<Arc<Entry>>,
-    over: AtomicBool,
-}
-
-impl Tenure {
-    /// Waits for proof that the nodes' session lives. `None` if it has ended.
-    pub(crate) fn begin(
-        attempt: &Attempt<'_>,
-        session: u64,
-        token: u64,
-        nodes: &[Watch],
-    ) -> Result<Option<Arc<Tenure>>> {
-        let status = &attempt.core.status;
-        let mut waiting = (status.link(), Instant::now());
-        let term = attempt.await_server(|| {
-            match (status.start_term(session), status.link()) {
-(Start::Now(term), _) => Some(Ok(Some(term))),
-(Start::Never, _) => Some(Ok(None)),
-(Start::Later, link) if link != waiting.0 => {
-waiting = (link, Instant::now());
-None
-}
-// Heartbeats are answered, but too late to prove anything. Others wait behind us.
-(Start::Later, link) => link.filter(|link| waiting.1.elapsed() > link.timeout).map(|link| {
-let cause = format_args!(
-"a round trip takes {:.1?}, too long for a session timeout of {:?}; raise the timeout",
-status.round_trip(), link.timeout);
-Err(attempt.path.error(ErrorKind::Unavailable, cause))
-}),
-}
-        })??;
-        Ok(term.map(|term| Tenure::new(status, attempt.path, term, token, nodes)))
-    }
-
-    /// The same term and token, on another node.
-    pub(crate) fn moved_to(&self, node: Watch) -> Arc<Tenure> {
-        Tenure::new(&self.status, &self.path, self.term, self.token, &[node])
-    }
-
-    fn new(
-        status: &Arc<Status>,
-        path: &LockPath,
-        term: Term,
-        token: u64,
-        nodes: &[Watch],
-    ) -> Arc<Tenure> {
-        Arc::new(Tenure {
-            status: status.clone(),
-            path: path.clone(),
-            term,
-            token,
-            nodes: nodes.iter().map(|node| node.entry().clone()).collect(),
-            over: AtomicBool::new(false),
-        })
-    }
-
-    pub(crate) fn is_held(&self) -> bool {
-        !self.over.load(SeqCst) && !self.was_deleted() && self.status.covers(self.term)
-    }
-
-    fn was_deleted(&self) -> bool {
-        self.nodes.iter().any(|node| node.is_gone())
-    }
-
-    /// Must come before any request that frees the nodes.
-    pub(crate) fn end(&self) {
-        self.over.store(true, SeqCst);
-    }
-
-    /// The error for a holder that has lost this tenure.
-    pub(crate) fn lost(&self) -> Error {
-        let cause = if self.status.is_closed() {
-            "the client was closed"
-        } else if !self.status.covers(self.term) {
-            "the session expired, or could not be confirmed in time"
-        } else if self.was_deleted() {
-            "someone else deleted its node"
-        } else {
-            "a write under it failed"
-        };
-        let message = format_args!("the lock was lost: {cause}; drop the guard and lock again");
-        self.path.error(ErrorKind::Lost, message)
-    }
-}
+use crate::process::Process;
+use crate::zk::Epoch;
 
 /// How a [`Lease`] ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,8 +36,7 @@ pub enum End {
 /// paused. The lease ends before anyone else can get the lock, and never comes back.
 ///
 /// ```
-/// # let server = zklock::testing::Server::start()?;
-/// # let client = server.client()?;
+/// let client = zklock::Client::in_memory();
 /// let mutex = zklock::ZkMutex::new(&client, "/locks/job", ())?;
 /// let guard = mutex.lock()?;
 /// let lease = guard.lease();
@@ -141,27 +52,45 @@ pub enum End {
 pub struct Lease(Arc<Shared>);
 
 struct Shared {
-    tenure: Arc<Tenure>,
-    state: Mutex<LeaseState>,
+    basis: Arc<Basis>,
+    state: Mutex<State>,
+}
+
+/// What a lease rests on: its nodes exist, and their session is known to live. The leases of all
+/// the guards under one grant share it.
+struct Basis {
+    leases: Arc<Leases>,
+    path: LockPath,
+    term: Term,
+    token: u64,
+    nodes: Vec<Arc<Watched>>,
+    is_revoked: AtomicBool,
+    process: Process,
 }
 
 #[derive(Default)]
-struct LeaseState {
+struct State {
     end: Option<End>,
-    listeners: Vec<Sender<End>>,
+    is_listened_to: bool,
+    awaiting_end: Vec<Sender<End>>,
+    awaiting_request: Vec<Sender<()>>,
+}
+
+impl Basis {
+    fn holds(&self) -> bool {
+        let is_taken = |node: &Arc<Watched>| node.is_gone() || node.is_evicted();
+        !self.is_revoked.load(SeqCst)
+            && !self.nodes.iter().any(is_taken)
+            && self.leases.clock.lock().covers(self.term, clock::now())
+    }
 }
 
 impl Lease {
-    pub(crate) fn new(tenure: &Arc<Tenure>) -> Lease {
-        let (tenure, state) = (tenure.clone(), Mutex::default());
-        Lease(Arc::new(Shared { tenure, state }))
-    }
-
     /// Whether the lock is held at this moment. It does no I/O, and is right on the first call
-    /// after a pause.
+    /// after a pause. In a forked child it is false.
+    #[must_use]
     pub fn is_held(&self) -> bool {
-        let state = self.0.state.lock();
-        state.end.is_none() && self.0.tenure.is_held()
+        !self.is_inherited() && self.lasts()
     }
 
     /// The fencing token: larger for each later exclusive holder of this lock.
@@ -174,67 +103,169 @@ impl Lease {
     ///
     /// None at present: the token arrives with the lock, and stays readable after the lease ends.
     pub fn token(&self) -> Result<u64> {
-        Ok(self.0.tenure.token)
+        Ok(self.0.basis.token)
     }
 
     /// A fresh channel that delivers one message when the lease ends, or at once if it has.
     ///
     /// Each channel is kept until then, so call this once rather than in a loop.
+    #[must_use]
     pub fn ended(&self) -> Receiver<End> {
         let (sender, receiver) = crossbeam_channel::bounded(1);
-        let mut state = self.0.state.lock();
-        match state.end {
-            Some(end) => drop(sender.send(end)),
-            None => {
-                state.listeners.push(sender);
-                self.listeners().insert(self.key(), self.clone());
-            }
+        if let Some(end) = self.listen(|state| state.awaiting_end.push(sender.clone())) {
+            let _ = sender.send(end);
         }
-        drop(state);
-        self.report_loss();
         receiver
+    }
+
+    /// A fresh channel that delivers one message when someone asks for the lock with
+    /// [`Client::request_release`](crate::Client::request_release) or Curator's `Revoker`, or at
+    /// once if someone has. It is up to the holder to comply. If the lease ends first, the channel
+    /// disconnects without a message.
+    ///
+    /// Each channel is kept until then, so call this once rather than in a loop.
+    #[must_use]
+    pub fn release_requested(&self) -> Receiver<()> {
+        let (sender, receiver) = crossbeam_channel::bounded(1);
+        self.listen(|state| state.awaiting_request.push(sender));
+        receiver
+    }
+
+    /// Adds a listener, unless the lease has ended already, and then says how it did.
+    fn listen(&self, add: impl FnOnce(&mut State)) -> Option<End> {
+        if self.is_inherited() {
+            return Some(End::Lost);
+        }
+        let mut state = self.0.state.lock();
+        if state.end.is_some() {
+            return state.end;
+        }
+        add(&mut state);
+        state.is_listened_to = true;
+        (self.0.basis.leases.listened_to.lock()).insert(self.key(), self.clone());
+        drop(state);
+        self.tell_listeners();
+        None
+    }
+
+    /// A lease on nodes whose session is in `term`.
+    pub(crate) fn new(
+        leases: &Arc<Leases>,
+        path: &LockPath,
+        term: Term,
+        token: u64,
+        nodes: Vec<Arc<Watched>>,
+    ) -> Lease {
+        Lease::on(Arc::new(Basis {
+            leases: leases.clone(),
+            path: path.clone(),
+            term,
+            token,
+            nodes,
+            is_revoked: AtomicBool::new(false),
+            process: Process::current(),
+        }))
+    }
+
+    fn on(basis: Arc<Basis>) -> Lease {
+        let state = Mutex::default();
+        Lease(Arc::new(Shared { basis, state }))
+    }
+
+    /// A lease that is lost with this one, but can be ended on its own.
+    pub(crate) fn branch(&self) -> Lease {
+        Lease::on(self.0.basis.clone())
+    }
+
+    /// A lease with the same term and token, on another node.
+    pub(crate) fn moved_to(&self, node: Arc<Watched>) -> Lease {
+        let basis = &self.0.basis;
+        Lease::new(
+            &basis.leases,
+            &basis.path,
+            basis.term,
+            basis.token,
+            vec![node],
+        )
+    }
+
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.0.basis.process.has_forked()
+    }
+
+    /// As `is_held`, where a fork has been ruled out.
+    pub(crate) fn lasts(&self) -> bool {
+        let state = self.0.state.lock();
+        state.end.is_none() && self.0.basis.holds()
+    }
+
+    /// Makes this lease and all its branches lost. It must come before any request that frees the
+    /// nodes.
+    pub(crate) fn revoke(&self) {
+        self.0.basis.is_revoked.store(true, SeqCst);
     }
 
     /// Ends the lease, unless it has ended already. An error means that it was lost.
     pub(crate) fn end(&self) -> Result<()> {
-        let tenure = &self.0.tenure;
         let mut state = self.0.state.lock();
         let is_news = state.end.is_none();
-        let end = *state.end.get_or_insert_with(|| match tenure.is_held() {
+        let end = *state.end.get_or_insert_with(|| match self.0.basis.holds() {
             true => End::Released,
             false => End::Lost,
         });
-        let listeners = std::mem::take(&mut state.listeners);
-        if !listeners.is_empty() {
-            self.listeners().remove(&self.key());
+        if std::mem::take(&mut state.is_listened_to) {
+            self.0.basis.leases.listened_to.lock().remove(&self.key());
         }
-        drop(state);
-        let result = if end == End::Lost {
-            Err(tenure.lost())
-        } else {
-            Ok(())
-        };
-        if let (true, Err(error)) = (is_news, &result) {
-            log::warn!("{error}");
-        }
-        for listener in listeners {
+        for listener in state.awaiting_end.drain(..) {
             let _ = listener.send(end);
         }
-        result
+        state.awaiting_request.clear();
+        drop(state);
+        if end == End::Released {
+            return Ok(());
+        }
+        let error = self.lost();
+        if is_news {
+            warn!("{error}");
+            metrics::count(Event::LeaseLost);
+        }
+        Err(error)
     }
 
-    fn report_loss(&self) {
-        if !self.0.tenure.is_held() {
+    /// The error for a holder that has lost this lease.
+    pub(crate) fn lost(&self) -> Error {
+        let basis = &self.0.basis;
+        let clock = || basis.leases.clock.lock();
+        let cause = if self.is_inherited() {
+            "it belongs to the process that this one was forked from"
+        } else if clock().is_stopped() {
+            "the client was closed"
+        } else if !clock().covers(basis.term, clock::now()) {
+            "the session expired, or could not be confirmed in time"
+        } else if basis.nodes.iter().any(|node| node.is_evicted()) {
+            "someone evicted this holder"
+        } else if basis.nodes.iter().any(|node| node.is_gone()) {
+            "someone else deleted its node"
+        } else {
+            "a write under it failed"
+        };
+        let message = format_args!("the lock was lost: {cause}; drop the guard and lock again");
+        basis.path.error(ErrorKind::Lost, message)
+    }
+
+    fn tell_listeners(&self) {
+        let basis = &self.0.basis;
+        if !basis.holds() {
             let _ = self.end();
+        } else if basis.nodes.iter().any(|node| node.is_release_requested()) {
+            for listener in self.0.state.lock().awaiting_request.drain(..) {
+                let _ = listener.send(());
+            }
         }
     }
 
     fn key(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
-    }
-
-    fn listeners(&self) -> parking_lot::MutexGuard<'_, HashMap<usize, Lease>> {
-        self.0.tenure.status.leases.0.lock()
     }
 }
 
@@ -244,20 +275,51 @@ impl RefUnwindSafe for Lease {}
 impl fmt::Debug for Lease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Lease")
-            .field("path", &self.0.tenure.path.as_str())
-            .field("token", &self.0.tenure.token)
+            .field("path", &self.0.basis.path)
+            .field("token", &self.0.basis.token)
             .field("held", &self.is_held())
             .finish()
     }
 }
 
-/// The leases whose end someone waits for.
+/// What all the leases of one client share.
 #[derive(Default)]
-pub(super) struct Listeners(Mutex<HashMap<usize, Lease>>);
+pub(crate) struct Leases {
+    /// The time is read under this lock, so a lapse that one thread saw is never undone.
+    clock: Mutex<LeaseClock>,
+    listened_to: Mutex<HashMap<usize, Lease>>,
+}
 
-impl Listeners {
-    pub(super) fn report_losses(&self) {
-        let leases: Vec<Lease> = self.0.lock().values().cloned().collect();
-        leases.iter().for_each(Lease::report_loss);
+impl Leases {
+    /// Whether a lease can begin now on a node of `session`.
+    pub(crate) fn start(&self, session: u64) -> Start {
+        self.clock.lock().start(session, clock::now())
+    }
+
+    /// Returns whether that makes a difference to someone waiting for [`start`](Self::start).
+    pub(super) fn renew(&self, epoch: Epoch, moment: Moment) -> bool {
+        (self.clock.lock()).renew(epoch.session, epoch.timeout, moment, clock::now())
+    }
+
+    pub(super) fn shorten(&self, epoch: Epoch) {
+        self.clock.lock().shorten(epoch.session, epoch.timeout);
+    }
+
+    pub(super) fn end_session(&self) {
+        self.clock.lock().end_session();
+    }
+
+    pub(super) fn stop(&self) {
+        self.clock.lock().stop();
+    }
+
+    /// How long until the leases lapse, unless they have.
+    pub(crate) fn remaining(&self) -> Option<Duration> {
+        self.clock.lock().remaining(clock::now())
+    }
+
+    pub(super) fn tell_listeners(&self) {
+        let leases: Vec<Lease> = self.listened_to.lock().values().cloned().collect();
+        leases.iter().for_each(Lease::tell_listeners);
     }
 }

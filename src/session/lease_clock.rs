@@ -24,7 +24,8 @@ pub(super) struct LeaseClock {
     session: u64,
     ended: bool,
     stopped: bool,
-    until: Moment,
+    /// When the leader last restarted the session's timer, as far as has been proved.
+    renewed: Moment,
     timeout: Duration,
 }
 
@@ -39,14 +40,24 @@ impl LeaseClock {
         now: Moment,
     ) -> bool {
         let was_short = self.is_short(now);
-        if session != self.session || now >= self.until {
+        if session != self.session || now >= self.until() {
             self.term += 1;
         }
         self.ended = self.stopped;
-        (self.session, self.timeout) = (session, timeout);
-        // The last tenth is the margin: for clock drift, and for a holder to stop in time.
-        self.until = moment + timeout / 10 * 9;
+        (self.session, self.timeout, self.renewed) = (session, timeout, moment);
         was_short
+    }
+
+    /// A server may be timing `session` by `timeout`, from now on. That can end a term at once.
+    pub(super) fn shorten(&mut self, session: u64, timeout: Duration) {
+        if session == self.session {
+            self.timeout = self.timeout.min(timeout);
+        }
+    }
+
+    /// The last tenth is the margin: for clock drift, and for a holder to stop in time.
+    fn until(&self) -> Moment {
+        self.renewed + self.timeout / 10 * 9
     }
 
     pub(super) fn end_session(&mut self) {
@@ -60,9 +71,13 @@ impl LeaseClock {
         self.end_session();
     }
 
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stopped
+    }
+
     /// A lease that would lapse before the next heartbeat is no use to anyone.
     fn is_short(&self, now: Moment) -> bool {
-        self.ended || now + self.timeout / 8 >= self.until
+        self.ended || now + self.timeout / 8 >= self.until()
     }
 
     pub(super) fn start(&self, session: u64, now: Moment) -> Start {
@@ -76,11 +91,11 @@ impl LeaseClock {
     }
 
     pub(super) fn covers(&self, term: Term, now: Moment) -> bool {
-        term.0 == self.term && now < self.until
+        term.0 == self.term && now < self.until()
     }
 
     pub(super) fn remaining(&self, now: Moment) -> Option<Duration> {
-        self.until.checked_sub(now)
+        self.until().checked_sub(now)
     }
 }
 
@@ -118,6 +133,15 @@ mod tests {
         assert!(clock.renew(1, T, at(109), at(110)));
         assert!(!clock.covers(term, at(110)));
         assert!(matches!(clock.start(1, at(110)), Start::Now(_)));
+    }
+
+    #[test]
+    fn a_shorter_timeout_counts_from_the_last_renewal() {
+        let (mut clock, term) = started();
+        clock.shorten(1, T * 2);
+        assert!(clock.covers(term, at(108)) && !clock.covers(term, at(109)));
+        clock.shorten(1, T / 2);
+        assert!(clock.covers(term, at(104)) && !clock.covers(term, at(105)));
     }
 
     #[test]

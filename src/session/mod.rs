@@ -1,43 +1,43 @@
-//! The client: its sessions, the lease clock, watches, and the work that outlives a call.
+//! A client: its sessions, its leases, its watches, and the work that outlives a call. Nothing here
+//! knows what a queue is.
+//!
+//! - A [`Client`] keeps a [`Session`] open, and the driver reports into its `status`.
+//! - A [`Call`] is one blocking call of a user, with its deadline and its retry loop.
+//! - A [`Lease`] is what a holder may believe, by the `lease_clock`.
+//! - The `background` thread runs the `timers`, the [`Cleanup`]s, and the upkeep of the client's
+//!   own nodes and directories.
 
-mod attempt;
+mod background;
 mod builder;
+mod call;
+mod cleanup;
 mod client;
+mod core;
+mod deadline;
 mod directories;
-mod keeper;
+mod environment;
 mod lease;
 mod lease_clock;
-mod pool;
+mod node_table;
+mod orphans;
+mod own_nodes;
+mod settings;
+mod state;
 mod status;
+mod sweep;
+mod timers;
 mod watch;
 mod watch_table;
 
-use std::sync::Arc;
-
-use crate::retry::Retry;
-use crate::wire::Wire;
-
-pub(crate) use attempt::{Attempt, GRACE, refusal};
+pub(crate) use self::core::Session;
 pub use builder::ClientBuilder;
+pub(crate) use call::{Call, Step};
+pub(crate) use cleanup::Cleanup;
 pub use client::Client;
-pub(crate) use lease::Tenure;
+pub(crate) use deadline::GRACE;
 pub use lease::{End, Lease};
-pub use status::State;
-pub(crate) use watch::Watch;
-
-/// What a client's handles and threads share. Only a [`Client`] keeps it open.
-pub(crate) struct Core {
-    /// Tells this client from the others in the process.
-    pub id: u64,
-    /// Random, and part of the name of each of its contenders.
-    pub tag: u32,
-    pub identity: String,
-    pub wire: Wire,
-    pub status: Arc<status::Status>,
-    pub pool: pool::Pool,
-    pub keeper: keeper::Keeper,
-    pub directories: directories::Directories,
-    chroot: String,
-    connection_timeout: std::time::Duration,
-    retry: Retry,
-}
+pub(crate) use lease_clock::Start;
+pub(crate) use node_table::NodeId;
+pub use state::State;
+pub(crate) use watch::{Seen, Watch};
+pub(crate) use watch_table::{EVICT, REVOKE, Watched};

@@ -1,225 +1,113 @@
-//! What the client knows of its connection and session. The wire writes it; everyone reads it.
+//! What the client knows of its connection, its session and its nodes. The driver reports into it,
+//! and it wakes whoever that concerns.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
-use parking_lot::Mutex;
-
-use super::lease::Listeners;
-use super::lease_clock::{LeaseClock, Start, Term};
+use super::lease::Leases;
+use super::node_table::NodeTable;
+use super::state::ConnectionState;
 use super::watch_table::WatchTable;
-use crate::bell::{Bell, Bells};
-use crate::clock::{self, Moment};
-use crate::wire::{Change, Failure, Link, Observer};
-
-/// The state of a [`Client`](crate::Client)'s connection.
-///
-/// It says nothing about any lock: ask the [`Lease`](crate::Lease).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum State {
-    /// A server answers.
-    Connected,
-    /// The client is looking for a server, to resume its session or open a new one.
-    Reconnecting,
-    /// The client has been closed, for good.
-    Closed,
-}
+use crate::clock::Moment;
+use crate::logging::warn;
+use crate::parker::{Parker, Parkers};
+use crate::zk::{Change, Epoch, Failure, Observer};
 
 #[derive(Default)]
 pub(crate) struct Status {
-    connection: Mutex<Connection>,
-    closed: AtomicBool,
-    /// The clock is read under this lock, so a lapse that one thread saw is never undone.
-    lease_clock: Mutex<LeaseClock>,
-    /// How many nodes this client may own.
-    pub nodes: AtomicUsize,
-    /// How many calls are under way that may yet leave a chore.
-    calls: AtomicUsize,
-    /// Rung whenever the connection, the session or the lease clock's answer changes.
-    pub bells: Bells,
-    pub(super) watches: WatchTable,
-    pub(super) leases: Listeners,
-}
-
-#[derive(Default)]
-struct Connection {
-    link: Option<Link>,
-    timeout: Duration,
-    round_trip: Duration,
-    outage: Option<(Instant, Failure)>,
-    listeners: Vec<Sender<State>>,
-}
-
-impl Connection {
-    fn announce(&mut self, state: State) {
-        self.listeners
-            .retain(|listener| listener.send(state).is_ok());
-    }
-}
-
-/// Counts as a call under way until dropped.
-pub(crate) struct Call<'a>(&'a Status);
-
-impl Drop for Call<'_> {
-    fn drop(&mut self) {
-        if self.0.calls.fetch_sub(1, SeqCst) == 1 && self.0.is_closed() {
-            self.0.bells.ring();
-        }
-    }
+    pub connection: ConnectionState,
+    pub leases: Arc<Leases>,
+    pub nodes: NodeTable,
+    pub watches: WatchTable,
+    /// Unparked whenever the connection, the session or the lease clock's answer changes.
+    pub parkers: Parkers,
+    /// The background thread's.
+    pub(super) background: Arc<Parker>,
+    /// For the background thread: a lease may have ended, or been asked for.
+    pub(super) leases_need_a_look: AtomicBool,
+    /// For the background thread: someone has written to a node of ours.
+    pub(super) nodes_need_a_look: AtomicBool,
 }
 
 impl Status {
-    pub(crate) fn begin_call(&self) -> Call<'_> {
-        self.calls.fetch_add(1, SeqCst);
-        Call(self)
+    /// Has the background thread tell the listeners of leases what has happened to them.
+    pub(super) fn alert_leases(&self) {
+        self.leases_need_a_look.store(true, SeqCst);
+        self.background.unpark();
     }
 
-    /// Waits, once closed, for the calls under way to return.
-    pub(super) fn await_calls(&self, deadline: Instant) {
-        let bell = Arc::<Bell>::default();
-        self.bells.add(&bell);
-        while self.calls.load(SeqCst) > 0 && Instant::now() < deadline {
-            bell.sleep(Some(deadline));
-        }
-    }
-    /// The live link. After `close` has begun, only the closing itself may use it.
-    pub(crate) fn link(&self) -> Option<Link> {
-        self.connection.lock().link
-    }
-
-    /// The timeout granted to the latest session.
-    pub(crate) fn timeout(&self) -> Duration {
-        self.connection.lock().timeout
-    }
-
-    /// How long the latest heartbeat or create took.
-    pub(crate) fn round_trip(&self) -> Duration {
-        self.connection.lock().round_trip
-    }
-
-    /// When the first round of connects failed, and why the latest did.
-    pub(super) fn outage(&self) -> Option<(Instant, Failure)> {
-        self.connection.lock().outage.clone()
-    }
-
-    pub(crate) fn is_closed(&self) -> bool {
-        self.closed.load(SeqCst)
-    }
-
-    pub(super) fn state(&self) -> State {
-        match self.link() {
-            _ if self.is_closed() => State::Closed,
-            Some(_) => State::Connected,
-            None => State::Reconnecting,
-        }
-    }
-
-    pub(super) fn state_changes(&self) -> Receiver<State> {
-        let (sender, receiver) = crossbeam_channel::unbounded();
-        let mut connection = self.connection.lock();
-        match self.is_closed() {
-            true => drop(sender.send(State::Closed)),
-            false => connection.listeners.push(sender),
-        }
-        receiver
-    }
-
-    pub(super) fn start_term(&self, session: u64) -> Start {
-        self.lease_clock.lock().start(session, clock::now())
-    }
-
-    pub(super) fn covers(&self, term: Term) -> bool {
-        self.lease_clock.lock().covers(term, clock::now())
-    }
-
-    pub(super) fn lease_remaining(&self) -> Option<Duration> {
-        self.lease_clock.lock().remaining(clock::now())
+    pub(super) fn alert_nodes(&self) {
+        self.nodes_need_a_look.store(true, SeqCst);
+        self.alert_leases();
     }
 
     /// Ends every lease and every wait.
     pub(super) fn close(&self) {
-        {
-            let mut connection = self.connection.lock();
-            self.closed.store(true, SeqCst);
-            self.lease_clock.lock().stop();
-            connection.announce(State::Closed);
-            connection.listeners.clear();
-        }
-        self.leases.report_losses();
-        self.bells.ring();
-    }
-
-    fn update(&self, change: impl FnOnce(&mut Connection)) {
-        change(&mut self.connection.lock());
-        self.bells.ring();
+        self.leases.stop();
+        self.connection.close();
+        self.leases.tell_listeners();
+        self.parkers.unpark_all();
     }
 }
 
 impl Observer for Status {
-    fn connected(&self, link: Link) {
-        self.update(|connection| {
-            (connection.link, connection.timeout) = (Some(link), link.timeout);
-            connection.outage = None;
-            connection.announce(State::Connected);
-        });
+    fn granted(&self, epoch: Epoch) {
+        self.leases.shorten(epoch);
+        self.connection.set_timeout(epoch.timeout);
+        self.alert_leases();
     }
 
-    fn renewed(&self, link: Link, moment: Moment) {
-        let awaited =
-            self.lease_clock
-                .lock()
-                .renew(link.session, link.timeout, moment, clock::now());
-        if awaited {
-            self.bells.ring();
+    fn connected(&self, epoch: Epoch) {
+        self.connection.connect(epoch);
+        self.parkers.unpark_all();
+        self.background.unpark();
+    }
+
+    fn renewed(&self, epoch: Epoch, moment: Moment) {
+        if self.leases.renew(epoch, moment) {
+            self.parkers.unpark_all();
+            self.alert_leases();
         }
     }
 
     fn measured(&self, round_trip: Duration) {
-        self.connection.lock().round_trip = round_trip;
+        self.connection.set_round_trip(round_trip);
     }
 
     fn disconnected(&self) {
-        self.update(|connection| {
-            if connection.link.take().is_some() {
-                connection.announce(State::Reconnecting);
-            }
-        });
+        if self.connection.disconnect() {
+            self.parkers.unpark_all();
+            self.background.unpark();
+        }
     }
 
     fn unreachable(&self, failure: Failure) {
-        let mut connection = self.connection.lock();
-        let earlier = connection.outage.take();
-        if earlier.is_none() && !connection.timeout.is_zero() {
-            log::warn!("no ZooKeeper server answers: {}", failure.cause);
-        }
-        // Later rounds change nothing for a waiter, and there may be thousands to wake.
-        let is_news = earlier
-            .as_ref()
-            .is_none_or(|(_, known)| known.denied != failure.denied);
-        connection.outage = Some((
-            earlier.map_or_else(Instant::now, |(since, _)| since),
-            failure,
-        ));
-        drop(connection);
-        if is_news {
-            self.bells.ring();
+        if let Some(outage) = self.connection.fail(failure) {
+            self.parkers.unpark_all();
+            if !outage.is_first {
+                warn!("no ZooKeeper server answers: {}", outage.failure.cause);
+            }
         }
     }
 
-    fn expired(&self) {
-        log::warn!("the ZooKeeper session has expired and its locks are lost; opening a new one");
-        self.lease_clock.lock().end_session();
-        self.bells.ring();
+    fn session_ended(&self) {
+        self.leases.end_session();
+        self.parkers.unpark_all();
+        self.alert_leases();
     }
 
-    fn changed(&self, path: &str, change: Change) {
-        self.watches.fire(path, change);
+    fn changed(&self, path: &str, change: Change) -> Vec<Arc<Parker>> {
+        let (is_own, patient) = self.watches.fire(path, change);
+        match change {
+            _ if !is_own => {}
+            Change::Deleted => self.alert_leases(),
+            _ => self.alert_nodes(),
+        }
+        patient
     }
 
     fn has_nodes(&self) -> bool {
-        self.nodes.load(SeqCst) > 0
+        !self.nodes.is_empty()
     }
 }

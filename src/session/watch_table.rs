@@ -1,207 +1,241 @@
 //! Who in this client watches which node. No I/O happens here.
 //!
-//! The server keeps one watch per path and connection, however many threads want it, so the
-//! threads share one [`Entry`].
+//! The server keeps one watch for each path and connection, however many threads want it, and that
+//! watch fires once. So the threads share one [`Watched`], which says whether it must be set again.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::bell::Bell;
-use crate::wire::{Change, WatchKind};
+use crate::parker::Parker;
+use crate::zk::{Change, Node, WatchKind};
 
+/// Written into a contender's node, this asks it to release the lock. It is Curator's convention.
+pub(crate) const REVOKE: &[u8] = b"__REVOKE__";
+/// This tells it to give up its lease, and to delete the node as the sign that it has.
+pub(crate) const EVICT: &[u8] = b"__EVICT__";
+
+/// Indexed by [`WatchKind`].
 #[derive(Default)]
-pub(super) struct WatchTable {
-    /// Indexed by [`WatchKind`].
-    entries: Mutex<[Entries; 2]>,
+pub(crate) struct WatchTable(Mutex<[HashMap<Arc<str>, Slot>; 2]>);
+
+struct Slot {
+    watched: Arc<Watched>,
+    users: usize,
+    /// The connection on which the server may have a watch, which the last user must remove.
+    dirty: Option<u64>,
+    /// A watch may have been set that outlives the node.
+    watches_absence: bool,
 }
 
-/// Each path's entry, and its number of users.
-type Entries = HashMap<Arc<str>, (Arc<Entry>, usize)>;
-
-pub(crate) struct Entry {
-    pub(super) path: Arc<str>,
+/// What the client knows of one watched node.
+pub(crate) struct Watched {
+    pub path: Arc<str>,
     pub(super) kind: WatchKind,
-    gone: AtomicBool,
+    is_gone: AtomicBool,
+    /// It is this client's node, and its removal has not begun.
+    is_own: AtomicBool,
+    is_release_requested: AtomicBool,
+    is_evicted: AtomicBool,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     /// Counts whatever may have used up the server's watch.
-    version: u64,
+    generation: u64,
     /// The connection on which the watch is surely set.
     armed: Option<u64>,
-    /// The connection on which it may be set.
-    dirty: Option<u64>,
-    bells: Vec<Arc<Bell>>,
-    own: Option<Own>,
-}
-
-/// What the client knows of one of its own contenders.
-#[derive(Clone, Copy)]
-pub(crate) struct Own {
-    pub since: Instant,
-    /// It has held an exclusive lock, and leaves no reader in its place. So nothing before it is
-    /// in anyone's way.
-    pub led: bool,
-    /// Its holder has finished, so it is in nobody's way either, though it may still exist.
-    pub vacated: bool,
-    /// Its removal has begun.
-    pub leaving: bool,
+    /// Each with whether its thread waits without a deadline.
+    parkers: Vec<(Arc<Parker>, bool)>,
+    /// The node as it was last read.
+    node: Option<Node>,
 }
 
 impl WatchTable {
-    pub(super) fn join(&self, path: &str, kind: WatchKind, bell: Option<&Arc<Bell>>) -> Arc<Entry> {
-        let mut entries = self.entries.lock();
-        let (entry, users) = entries[kind as usize]
-            .entry(path.into())
-            .or_insert_with_key(|path| {
-                let entry = Entry {
-                    path: path.clone(),
-                    kind,
-                    gone: AtomicBool::new(false),
-                    state: Mutex::default(),
-                };
-                (entry.into(), 0)
-            });
-        *users += 1;
-        entry.state.lock().bells.extend(bell.cloned());
-        entry.clone()
+    /// Counts a user of the watch until `leave`.
+    pub(super) fn join(
+        &self,
+        path: &Arc<str>,
+        kind: WatchKind,
+        parker: Option<(Arc<Parker>, bool)>,
+    ) -> Arc<Watched> {
+        let slots = &mut self.0.lock()[kind as usize];
+        let slot = slots.entry(path.clone()).or_insert_with(|| Slot {
+            watched: Watched::new(path, kind),
+            users: 0,
+            dirty: None,
+            watches_absence: false,
+        });
+        // A new node may have taken the name, so a newcomer must find out for itself.
+        if slot.watched.is_gone() {
+            slot.watched = Watched::new(path, kind);
+        }
+        slot.users += 1;
+        slot.watched.state.lock().parkers.extend(parker);
+        slot.watched.clone()
     }
 
-    /// Returns true if the caller was the last user and the server may still have the watch on
-    /// `connection`. The caller then stays a user, removes it, calls [`Entry::spend`] and leaves.
+    /// If this was the last user and the server may still have the watch, calls `remove` with that
+    /// connection. It runs under the table's lock, so a newcomer's watch is set after the removal.
     pub(super) fn leave(
         &self,
-        entry: &Entry,
-        bell: Option<&Arc<Bell>>,
-        connection: Option<u64>,
-    ) -> bool {
-        let entries = &mut self.entries.lock()[entry.kind as usize];
-        let mut state = entry.state.lock();
-        if let Some(at) =
-            bell.and_then(|bell| state.bells.iter().position(|b| Arc::ptr_eq(b, bell)))
-        {
-            state.bells.swap_remove(at);
-        }
-        match entries.get_mut(&entry.path) {
-            Some((_, users @ 2..)) => *users -= 1,
-            _ if state
-                .dirty
-                .take()
-                .is_some_and(|dirty| Some(dirty) == connection) =>
-            {
-                state.armed = None;
-                return true;
+        watched: &Watched,
+        parker: Option<&Arc<Parker>>,
+        remove: impl FnOnce(u64),
+    ) {
+        if let Some(parker) = parker {
+            let parkers = &mut watched.state.lock().parkers;
+            if let Some(at) = parkers.iter().position(|it| Arc::ptr_eq(&it.0, parker)) {
+                parkers.swap_remove(at);
             }
-            _ => drop(entries.remove(&entry.path)),
         }
-        false
-    }
-
-    pub(super) fn fire(&self, path: &str, change: Change) {
-        let entries = self.entries.lock();
-        let [node, children] = entries
-            .each_ref()
-            .map(|map| map.get(path).map(|(entry, _)| entry.clone()));
-        drop(entries);
-        match (change, node) {
-            (Change::Deleted, Some(node)) => node.mark_gone(),
-            (Change::Data, Some(node)) => node.spend(),
-            _ => {}
-        }
-        if let Some(children) = children.filter(|_| change != Change::Data) {
-            children.spend();
+        let slots = &mut self.0.lock()[watched.kind as usize];
+        match slots.get_mut(&watched.path) {
+            Some(slot) if slot.users > 1 => slot.users -= 1,
+            _ => (slots.remove(&watched.path).and_then(|slot| slot.dirty)).map_or((), remove),
         }
     }
 
-    /// Our own contenders that date from before `cutoff` and that nobody watches.
-    pub(super) fn unguarded(&self, connection: u64, cutoff: Instant) -> Vec<Arc<str>> {
-        let entries = self.entries.lock();
-        let entries = entries[WatchKind::Node as usize]
-            .values()
-            .map(|(entry, _)| entry);
-        entries
-            .filter(|entry| {
-                entry
-                    .own()
-                    .is_some_and(|own| own.since <= cutoff && !own.leaving)
-            })
-            .filter(|entry| entry.needs_arming(connection))
-            .map(|entry| entry.path.clone())
-            .collect()
+    /// Call before a request that sets the watch. Returns the generation for `finish_arming`.
+    pub(super) fn begin_arming(
+        &self,
+        watched: &Watched,
+        connection: u64,
+        even_absent: bool,
+    ) -> u64 {
+        if let Some(slot) = self.0.lock()[watched.kind as usize].get_mut(&watched.path) {
+            slot.dirty = slot.dirty.max(Some(connection));
+            slot.watches_absence |= even_absent;
+        }
+        watched.generation()
+    }
+
+    /// A reply has shown that the node does not exist.
+    pub(crate) fn mark_gone(&self, watched: &Watched) {
+        if let Some(slot) = self.0.lock()[watched.kind as usize].get_mut(&watched.path)
+            && std::ptr::eq(&*slot.watched, watched)
+        {
+            slot.note_deleted();
+        }
+        watched.fire(true).iter().for_each(|parker| parker.unpark());
+    }
+
+    /// Takes an event. Returns whether it is about a node of ours, and the threads that wait for it
+    /// without a deadline, which have yet to be unparked.
+    pub(super) fn fire(&self, path: &str, change: Change) -> (bool, Vec<Arc<Parker>>) {
+        let kinds = match change {
+            Change::Created | Change::Data => &[WatchKind::Node][..],
+            Change::Children => &[WatchKind::Children],
+            Change::Deleted => &[WatchKind::Node, WatchKind::Children],
+        };
+        let (mut is_own, mut patient) = (false, Vec::new());
+        let mut slots = self.0.lock();
+        for &kind in kinds {
+            if let Some(slot) = slots[kind as usize].get_mut(path) {
+                if change == Change::Deleted {
+                    slot.note_deleted();
+                }
+                is_own |= slot.watched.is_own();
+                patient.extend(slot.watched.fire(change == Change::Deleted));
+            }
+        }
+        (is_own, patient)
     }
 }
 
-impl Entry {
-    /// Whether the node has been seen to be deleted. Only of use for a name that is never reused.
+impl Slot {
+    fn note_deleted(&mut self) {
+        self.dirty.take_if(|_| !self.watches_absence);
+    }
+}
+
+impl Watched {
+    fn new(path: &Arc<str>, kind: WatchKind) -> Arc<Watched> {
+        Arc::new(Watched {
+            path: path.clone(),
+            kind,
+            is_gone: AtomicBool::new(false),
+            is_own: AtomicBool::new(false),
+            is_release_requested: AtomicBool::new(false),
+            is_evicted: AtomicBool::new(false),
+            state: Mutex::default(),
+        })
+    }
+
+    /// Whether the node has been seen to be deleted. This never turns false again.
     pub(crate) fn is_gone(&self) -> bool {
-        self.gone.load(SeqCst)
+        self.is_gone.load(SeqCst)
     }
 
-    pub(crate) fn mark_gone(&self) {
-        self.gone.store(true, SeqCst);
-        self.note_deleted();
-        self.spend();
+    pub(super) fn is_own(&self) -> bool {
+        self.is_own.load(SeqCst)
     }
 
-    /// We have deleted the node, so the server has no watch to remove. Waiters still go by the
-    /// event, which comes in order with the news of their own nodes.
-    pub(crate) fn note_deleted(&self) {
-        self.state.lock().dirty = None;
+    pub(crate) fn set_own(&self, is_own: bool) {
+        self.is_own.store(is_own, SeqCst);
     }
 
-    /// The server's watch has fired or been removed. Everyone must look again.
-    pub(super) fn spend(&self) {
-        let mut state = self.state.lock();
-        state.version += 1;
-        state.armed = None;
-        state.bells.iter().for_each(|bell| bell.ring());
+    pub(super) fn is_release_requested(&self) -> bool {
+        self.is_release_requested.load(SeqCst)
+    }
+
+    pub(super) fn is_evicted(&self) -> bool {
+        self.is_evicted.load(SeqCst)
+    }
+
+    /// The node as it was when the watch was last set.
+    pub(crate) fn node(&self) -> Option<Node> {
+        self.state.lock().node.clone()
+    }
+
+    /// Takes the node out, if it was last seen with a request in it that is still to be answered.
+    pub(super) fn take_request(&self) -> Option<Node> {
+        (self.state.lock().node).take_if(|node| [REVOKE, EVICT].contains(&&*node.data))
     }
 
     pub(crate) fn needs_arming(&self, connection: u64) -> bool {
         self.state.lock().armed != Some(connection) && !self.is_gone()
     }
 
-    pub(super) fn version(&self) -> u64 {
-        self.state.lock().version
+    pub(super) fn generation(&self) -> u64 {
+        self.state.lock().generation
     }
 
-    /// Call before a request that sets the watch. Returns the version to finish with.
-    pub(super) fn begin_arming(&self, connection: u64) -> u64 {
+    /// Takes the reply that set the watch. Returns whether someone has written a request into it.
+    pub(super) fn finish_arming(&self, connection: u64, generation: u64, node: Node) -> bool {
+        let (is_revoked, is_evicted) = (*node.data == *REVOKE, *node.data == *EVICT);
+        self.is_release_requested.fetch_or(is_revoked, SeqCst);
+        self.is_evicted.fetch_or(is_evicted, SeqCst);
         let mut state = self.state.lock();
-        state.dirty = state.dirty.max(Some(connection));
-        state.version
-    }
-
-    /// An event or a removal that overlapped the request may have taken the new watch with it.
-    pub(super) fn finish_arming(&self, connection: u64, version: u64) {
-        let mut state = self.state.lock();
-        if state.version == version {
+        // An event that overlapped the request may have used up the new watch.
+        if state.generation == generation {
             state.armed = state.armed.max(Some(connection));
         }
+        state.node = Some(node);
+        is_revoked || is_evicted
     }
 
-    pub(crate) fn vacate(&self) {
-        self.update_own(|own| own.vacated = true);
-        self.state.lock().bells.iter().for_each(|bell| bell.ring());
+    /// Wakes the threads that watch the node, for news that has come some other way.
+    pub(crate) fn unpark_all(&self) {
+        (self.state.lock().parkers.iter()).for_each(|(parker, _)| parker.unpark());
     }
 
-    pub(crate) fn own(&self) -> Option<Own> {
-        self.state.lock().own
-    }
-
-    /// Notes that the node is ours, and updates what we know of it.
-    pub(crate) fn update_own(&self, update: impl FnOnce(&mut Own)) {
-        update(self.state.lock().own.get_or_insert_with(|| Own {
-            since: Instant::now(),
-            led: false,
-            vacated: false,
-            leaving: false,
-        }));
+    /// The server's watch has been used up. Unparks the threads that have a deadline, and returns
+    /// the others.
+    fn fire(&self, is_deleted: bool) -> Vec<Arc<Parker>> {
+        self.is_gone.fetch_or(is_deleted, SeqCst);
+        let mut state = self.state.lock();
+        (state.generation, state.armed) = (state.generation + 1, None);
+        let mut patient = Vec::new();
+        for (parker, is_patient) in &state.parkers {
+            match is_patient {
+                true => patient.push(parker.clone()),
+                false => parker.unpark(),
+            }
+        }
+        patient
     }
 }

@@ -1,8 +1,8 @@
 //! The barrier.
 
 use crate::path::LockPath;
-use crate::queue;
-use crate::session::Attempt;
+use crate::recipe;
+use crate::session::Call;
 use crate::{Client, Result, Wait};
 
 /// Holds threads in any process back until a fixed number have arrived. It can be used again.
@@ -11,8 +11,7 @@ use crate::{Client, Result, Wait};
 /// expired.
 ///
 /// ```
-/// # let server = zklock::testing::Server::start()?;
-/// # let client = server.client()?;
+/// let client = zklock::Client::in_memory();
 /// let start = zklock::ZkBarrier::new(&client, "/start", 2)?;
 /// let (one, other) = std::thread::scope(|scope| {
 ///     let other = scope.spawn(|| start.wait());
@@ -49,7 +48,7 @@ impl ZkBarrier {
     /// 1,000 (fewer with a path or an ACL of hundreds of bytes).
     pub fn new(client: &Client, path: &str, parties: usize) -> Result<Self> {
         let (path, client) = (client.lock_path(path)?, client.clone());
-        queue::check_parties(client.core(), &path, parties)?;
+        recipe::check_parties(client.session(), &path, parties)?;
         Ok(ZkBarrier {
             path,
             parties,
@@ -58,11 +57,16 @@ impl ZkBarrier {
     }
 
     /// The barrier's path, without the chroot.
+    #[must_use]
     pub fn path(&self) -> &str {
         self.path.as_str()
     }
 
-    /// Waits as long as it takes. [`wait_with`](Self::wait_with) lists the errors.
+    /// Waits for the other parties, as long as it takes.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`wait_with`](Self::wait_with) for a wait without a deadline.
     pub fn wait(&self) -> Result<BarrierWaitResult> {
         self.wait_with(Wait::forever())
     }
@@ -76,9 +80,13 @@ impl ZkBarrier {
     /// deadlock detection. A party that gives up while it cannot reach a server may still be
     /// counted, until it reconnects or expires.
     pub fn wait_with(&self, wait: Wait) -> Result<BarrierWaitResult> {
-        Attempt::run(self.client.core(), &self.path, &wait, |attempt| {
-            queue::meet(attempt, self.parties)
-        })
+        Call::run(
+            self.client.session(),
+            "barrier",
+            &self.path,
+            &wait,
+            |call| recipe::meet(call, self.parties),
+        )
         .map(BarrierWaitResult)
     }
 }

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::mutex::{self, ZkMutexGuard};
 use crate::path::LockPath;
-use crate::queue::{self, Sleeper};
-use crate::session::Attempt;
+use crate::recipe::{self, Waiter};
+use crate::session::Call;
 use crate::wait::Limit;
-use crate::{Client, ErrorKind, Result, Wait, ZkMutexGuard};
+use crate::{Client, ErrorKind, Result, Wait};
 
 /// Lets threads in any process sleep until the value of a [`ZkMutex`](crate::ZkMutex) changes.
 ///
@@ -16,9 +17,8 @@ use crate::{Client, ErrorKind, Result, Wait, ZkMutexGuard};
 ///
 /// ```
 /// use zklock::{ZkCondvar, ZkMutex};
-/// # let server = zklock::testing::Server::start()?;
-/// # let client = server.client()?;
 ///
+/// let client = zklock::Client::in_memory();
 /// let ready = ZkMutex::stored(&client, "/ready", false)?;
 /// let changed = ZkCondvar::new(&client, "/ready-changed")?;
 /// std::thread::scope(|scope| {
@@ -62,6 +62,7 @@ impl ZkCondvar {
     }
 
     /// The condition variable's path, without the chroot.
+    #[must_use]
     pub fn path(&self) -> &str {
         self.path.as_str()
     }
@@ -79,12 +80,16 @@ impl ZkCondvar {
     }
 
     /// [Waits](Self::wait) for as long as `condition` is true.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`wait`](Self::wait).
     pub fn wait_while<'a, T, S>(
         &self,
         mut guard: ZkMutexGuard<'a, T, S>,
         mut condition: impl FnMut(&mut T) -> bool,
     ) -> Result<ZkMutexGuard<'a, T, S>> {
-        while condition(&mut guard) {
+        while condition(mutex::value_to_test(&mut guard)) {
             guard = self.wait(guard)?;
         }
         Ok(guard)
@@ -92,16 +97,24 @@ impl ZkCondvar {
 
     /// [Waits](Self::wait), but sleeps for at most `timeout`. As in std, the time that it takes to
     /// unlock and to lock again is not limited by that.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`wait`](Self::wait).
     pub fn wait_timeout<'a, T, S>(
         &self,
         guard: ZkMutexGuard<'a, T, S>,
         timeout: Duration,
     ) -> Result<(ZkMutexGuard<'a, T, S>, WaitTimeoutResult)> {
-        self.wait_with(guard, Wait::timeout(timeout).begin())
+        self.wait_with(guard, Wait::timeout(timeout))
     }
 
     /// [Waits](Self::wait) for as long as `condition` is true, for at most `timeout` in all. The
     /// result says that the time ran out only if the condition is still true.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`wait`](Self::wait).
     pub fn wait_timeout_while<'a, T, S>(
         &self,
         mut guard: ZkMutexGuard<'a, T, S>,
@@ -109,13 +122,58 @@ impl ZkCondvar {
         mut condition: impl FnMut(&mut T) -> bool,
     ) -> Result<(ZkMutexGuard<'a, T, S>, WaitTimeoutResult)> {
         let start = Instant::now();
-        while condition(&mut guard) {
+        while condition(mutex::value_to_test(&mut guard)) {
             match timeout.saturating_sub(start.elapsed()) {
                 Duration::ZERO => return Ok((guard, WaitTimeoutResult(true))),
                 left => guard = self.wait_timeout(guard, left)?.0,
             }
         }
         Ok((guard, WaitTimeoutResult(false)))
+    }
+
+    /// [Waits](Self::wait) on the given terms. Their deadline limits only the sleep, after which the
+    /// lock is taken again. Their [`Cancel`](crate::Cancel) ends both the sleep and that.
+    ///
+    /// ```
+    /// use zklock::{Cancel, Client, ErrorKind, Wait, ZkCondvar, ZkMutex};
+    ///
+    /// let client = Client::in_memory();
+    /// let jobs = ZkMutex::stored(&client, "/jobs", 0u32)?;
+    /// let (added, shutdown) = (ZkCondvar::new(&client, "/jobs-added")?, Cancel::new());
+    /// let woken = std::thread::scope(|scope| {
+    ///     scope.spawn(|| shutdown.cancel());
+    ///     added.wait_with(jobs.lock()?, Wait::forever().cancel_on(&shutdown))
+    /// });
+    /// assert_eq!(woken.unwrap_err().kind(), ErrorKind::Cancelled);
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`wait`](Self::wait), and [`Cancelled`](ErrorKind::Cancelled). The lock is then not
+    /// held, and a notification that had woken this thread passes to the next waiter.
+    pub fn wait_with<'a, T, S>(
+        &self,
+        guard: ZkMutexGuard<'a, T, S>,
+        wait: Wait,
+    ) -> Result<(ZkMutexGuard<'a, T, S>, WaitTimeoutResult)> {
+        let wait = wait.begin();
+        // Registered under the lock, so whoever changes the value next will find this waiter.
+        let waiter = match wait.limit() {
+            Limit::NoWait | Limit::Overdue => Err(ErrorKind::TimedOut.into()),
+            _ => self.call(&wait, |call| {
+                Waiter::register(call, mutex::is_local(&guard))
+            }),
+        };
+        let (guard, woken) = mutex::unlocked(guard, wait.without_deadline(), || {
+            match waiter.and_then(|waiter| self.call(&wait, |call| waiter.sleep(call))) {
+                Err(error) if error.kind() == ErrorKind::TimedOut => Ok(None),
+                result => result.map(Some),
+            }
+        })?;
+        // Only with the lock in hand can this thread act on the notification.
+        let timed_out = woken.map(Waiter::acknowledge).is_none();
+        Ok((guard, WaitTimeoutResult(timed_out)))
     }
 
     /// Wakes the longest waiter whose mutex is stored, and every waiter whose mutex is local: the
@@ -126,7 +184,17 @@ impl ZkCondvar {
     /// [`Unavailable`](ErrorKind::Unavailable), [`PermissionDenied`](ErrorKind::PermissionDenied)
     /// or [`Closed`](ErrorKind::Closed).
     pub fn notify_one(&self) -> Result<()> {
-        self.attempt(&Wait::forever(), queue::notify_one)
+        self.notify_one_with(Wait::forever())
+    }
+
+    /// As [`notify_one`](Self::notify_one), waiting for the server on the given terms.
+    ///
+    /// # Errors
+    ///
+    /// Those of `notify_one`, and [`TimedOut`](ErrorKind::TimedOut) or
+    /// [`Cancelled`](ErrorKind::Cancelled), after which the notification may still arrive.
+    pub fn notify_one_with(&self, wait: Wait) -> Result<()> {
+        self.call(&wait, recipe::notify_one)
     }
 
     /// Wakes every waiter.
@@ -135,34 +203,19 @@ impl ZkCondvar {
     ///
     /// As [`notify_one`](Self::notify_one).
     pub fn notify_all(&self) -> Result<()> {
-        self.attempt(&Wait::forever(), queue::notify_all)
+        self.notify_all_with(Wait::forever())
     }
 
-    fn attempt<R>(&self, wait: &Wait, body: impl FnOnce(&Attempt<'_>) -> Result<R>) -> Result<R> {
-        Attempt::run(self.client.core(), &self.path, wait, body)
+    /// As [`notify_all`](Self::notify_all), waiting for the server on the given terms.
+    ///
+    /// # Errors
+    ///
+    /// As [`notify_one_with`](Self::notify_one_with).
+    pub fn notify_all_with(&self, wait: Wait) -> Result<()> {
+        self.call(&wait, recipe::notify_all)
     }
 
-    fn wait_with<'a, T, S>(
-        &self,
-        guard: ZkMutexGuard<'a, T, S>,
-        wait: Wait,
-    ) -> Result<(ZkMutexGuard<'a, T, S>, WaitTimeoutResult)> {
-        // Registered under the lock, so whoever changes the value next will find this waiter.
-        let sleeper = match wait.limit() {
-            Limit::OneTry(kind) => Err(self.path.error(kind, "no time to wait")),
-            _ => self.attempt(&wait, |attempt| {
-                Sleeper::register(attempt, guard.is_local())
-            }),
-        };
-        let (guard, woken) = guard.unlocked(|| {
-            match sleeper.and_then(|sleeper| self.attempt(&wait, |attempt| sleeper.sleep(attempt)))
-            {
-                Err(error) if error.kind() == ErrorKind::TimedOut => Ok(None),
-                result => result.map(Some),
-            }
-        })?;
-        // Only with the lock in hand can this thread act on the notification.
-        let timed_out = woken.map(Sleeper::acknowledge).is_none();
-        Ok((guard, WaitTimeoutResult(timed_out)))
+    fn call<R>(&self, wait: &Wait, body: impl FnOnce(&Call<'_>) -> Result<R>) -> Result<R> {
+        Call::run(self.client.session(), "condvar", &self.path, wait, body)
     }
 }

@@ -1,27 +1,37 @@
-//! What users hold: one primitive a file, over the untyped [`raw::RawLock`].
+//! What users hold, one primitive a file.
+//!
+//! Holding a lock takes four types, each inside the one before:
+//!
+//! | Type | Adds |
+//! |---|---|
+//! | `Guard` | the value, and whether it has changed |
+//! | `RawGuard` | the local lock, poison, and the order of a release |
+//! | `Grant` | the lease on the nodes, and the writes that only a holder can make |
+//! | `OwnedNode` | one node in ZooKeeper, and its removal |
 
 mod admin;
 mod barrier;
-mod batch;
 mod condvar;
-mod gate;
-mod held;
-mod held_here;
-mod hold;
-mod macros;
+mod guard;
+mod member;
+mod members;
 mod multi;
 mod mutex;
 #[cfg(feature = "serde")]
 mod once;
+mod owned;
 mod raw;
 mod reentrant;
 mod rwlock;
 mod semaphore;
-#[cfg_attr(not(feature = "serde"), allow(dead_code))]
+#[cfg(feature = "serde")]
+mod stored;
 mod value;
+mod watcher;
 
 pub use barrier::{BarrierWaitResult, ZkBarrier};
 pub use condvar::{WaitTimeoutResult, ZkCondvar};
+pub use members::Members;
 pub use multi::ZkMultiLock;
 pub use mutex::{ZkMutex, ZkMutexGuard};
 #[cfg(feature = "serde")]
@@ -30,3 +40,4 @@ pub use reentrant::{ZkReentrantMutex, ZkReentrantMutexGuard};
 pub use rwlock::{ZkReader, ZkRwLock, ZkRwLockReadGuard, ZkRwLockWriteGuard};
 pub use semaphore::{ZkPermit, ZkSemaphore};
 pub use value::{Local, Stored};
+pub use watcher::Watcher;

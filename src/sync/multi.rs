@@ -1,11 +1,11 @@
-//! Several locks, taken as one. The traits here are not exported, so users cannot implement them.
+//! Several locks, taken as one.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::macros::wait_forms;
-use crate::queue::Departure;
-use crate::session::GRACE;
+use super::member::Share;
+use super::members::Members;
+use crate::recipe::Grant;
 use crate::{Error, Result, Wait};
 
 /// Takes several locks, all or none, without deadlocking against other multi-locks.
@@ -16,13 +16,13 @@ use crate::{Error, Result, Wait};
 /// [`reader()`](crate::ZkRwLock::reader), or a [`ZkSemaphore`](crate::ZkSemaphore) (one permit):
 /// by reference, by value or in an `Arc`.
 ///
-/// Each guard is released on its own, so stored values are written one by one, not atomically.
+/// Each guard is released on its own, so stored values are written one by one. To change several
+/// all or not at all, use [`update`](ZkMultiLock::update).
 ///
 /// ```
 /// use zklock::{ZkMultiLock, ZkMutex, ZkRwLock};
-/// # let server = zklock::testing::Server::start()?;
-/// # let client = server.client()?;
 ///
+/// let client = zklock::Client::in_memory();
 /// let stock = ZkMutex::stored(&client, "/stock", 100u32)?;
 /// let crate_size = ZkRwLock::stored(&client, "/crate-size", 12u32)?;
 ///
@@ -47,7 +47,7 @@ impl<L: Members> ZkMultiLock<L> {
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if two have the same path.
     pub fn new(members: L) -> Result<Self> {
-        let paths = members.paths();
+        let paths = Vec::from_iter(members.members().into_iter().map(|(path, _)| path));
         let mut order: Vec<usize> = (0..paths.len()).collect();
         order.sort_by_key(|&index| paths[index]);
         match order
@@ -62,7 +62,45 @@ impl<L: Members> ZkMultiLock<L> {
         }
     }
 
-    wait_forms!(lock_with -> L::Guards<'_>: lock, try_lock, try_lock_for, try_lock_until);
+    /// Takes every lock, waiting as long as it takes.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`lock_with`](Self::lock_with) for a wait without a deadline.
+    pub fn lock(&self) -> Result<L::Guards<'_>> {
+        self.lock_with(Wait::forever())
+    }
+
+    /// Takes every lock if nobody is in the way. It waits up to the connection timeout for
+    /// the server's answer.
+    ///
+    /// # Errors
+    ///
+    /// [`WouldBlock`](crate::ErrorKind::WouldBlock) if another contender is in the way.
+    /// Otherwise as [`lock_with`](Self::lock_with).
+    pub fn try_lock(&self) -> Result<L::Guards<'_>> {
+        self.lock_with(Wait::no_wait())
+    }
+
+    /// Takes every lock, waiting for at most `timeout`. Zero means one try.
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) after `timeout`, whatever the network does.
+    /// Otherwise as [`lock_with`](Self::lock_with).
+    pub fn try_lock_for(&self, timeout: Duration) -> Result<L::Guards<'_>> {
+        self.lock_with(Wait::timeout(timeout))
+    }
+
+    /// Takes every lock, waiting until `deadline`. One that has passed means one try.
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) at `deadline`, whatever the network does.
+    /// Otherwise as [`lock_with`](Self::lock_with).
+    pub fn try_lock_until(&self, deadline: Instant) -> Result<L::Guards<'_>> {
+        self.lock_with(Wait::until(deadline))
+    }
 
     /// Takes every lock, under one deadline. All the leases are checked before it returns.
     ///
@@ -70,180 +108,84 @@ impl<L: Members> ZkMultiLock<L> {
     ///
     /// The error of the first member that fails. The locks taken before it are released.
     pub fn lock_with(&self, wait: Wait) -> Result<L::Guards<'_>> {
-        let mut wait = wait.begin();
-        wait.is_provisional = true;
+        let wait = wait.begin();
         loop {
             if let Some(guards) = self.members.take_all(&self.order, &wait)? {
                 return Ok(guards);
             }
         }
     }
-}
 
-/// One lock of a multi-lock.
-pub trait Member {
-    /// What taking it gives.
-    type Guard<'a>: Part
-    where
-        Self: 'a;
+    /// Takes every lock, runs `change` on the guards, and if that returns `Ok` writes all the
+    /// changed stored values in one transaction: all or none, whatever dies when. The server
+    /// refuses it if any member's lock has been lost. `Ok` from this means that all are durable.
+    ///
+    /// A local value is not rolled back. The guards must stay where they are, and cannot `save`.
+    ///
+    /// ```
+    /// use std::error::Error;
+    /// use zklock::{Client, Wait, ZkMultiLock, ZkMutex};
+    ///
+    /// let client = Client::in_memory();
+    /// let shop = ZkMutex::stored(&client, "/stock/shop", 0u32)?;
+    /// let depot = ZkMutex::stored(&client, "/stock/depot", 5u32)?;
+    /// let both = ZkMultiLock::new((&shop, &depot))?;
+    /// let deliver = |count| {
+    ///     both.update(Wait::forever(), |(shop, depot)| -> Result<(), Box<dyn Error>> {
+    ///         **shop += count;
+    ///         **depot = depot.checked_sub(count).ok_or("not enough in the depot")?;
+    ///         Ok(())
+    ///     })
+    /// };
+    /// deliver(3)?;
+    /// assert!(deliver(3).is_err());
+    /// assert_eq!((shop.peek()?, depot.peek()?), (3, 2));
+    /// # Ok::<(), Box<dyn Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// What `change` returns, and those of [`lock_with`](Self::lock_with) and
+    /// [`unlock`](crate::ZkMutexGuard::unlock). It is
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the members are of several clients, or
+    /// the changed values take over about 1,000,000 bytes together. Every error but
+    /// [`UnknownOutcome`](crate::ErrorKind::UnknownOutcome) means that nothing was written.
+    pub fn update<'a, R, E: From<Error>>(
+        &'a self,
+        wait: Wait,
+        change: impl FnOnce(&mut L::Guards<'a>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        self.check_one_client()?;
+        let mut guards = self.lock_with(wait)?;
+        let enlisted = L::parts(&mut guards).into_iter().map(|part| part.enlist());
+        let grants = enlisted.collect::<Result<Vec<_>>>()?;
+        let result = change(&mut guards)?;
 
-    /// The path, with the chroot.
-    fn full_path(&self) -> &str;
-
-    /// Locks it.
-    fn take(&self, wait: Wait) -> Result<Self::Guard<'_>>;
-}
-
-/// A member's guard.
-pub trait Part {
-    /// Whether its lease lasts.
-    fn is_held(&self) -> bool;
-
-    /// Does what a provisional wait left out.
-    fn confirm(&self, _wait: &Wait) -> Result<()> {
-        Ok(())
-    }
-
-    /// Gives the lock back unused, without blocking.
-    fn abandon(self) -> Departure;
-}
-
-/// A tuple or `Vec` of members.
-pub trait Members {
-    /// Their guards, in the same shape.
-    type Guards<'a>
-    where
-        Self: 'a;
-
-    /// Their paths.
-    fn paths(&self) -> Vec<&str>;
-
-    /// `None` if a lock was lost while a later one was awaited.
-    fn take_all(&self, order: &[usize], wait: &Wait) -> Result<Option<Self::Guards<'_>>>;
-}
-
-impl<'l, L: Member> Member for &'l L {
-    type Guard<'a>
-        = L::Guard<'l>
-    where
-        Self: 'a;
-
-    fn full_path(&self) -> &str {
-        L::full_path(self)
-    }
-
-    fn take(&self, wait: Wait) -> Result<L::Guard<'l>> {
-        L::take(self, wait)
-    }
-}
-
-impl<L: Member> Member for Arc<L> {
-    type Guard<'a>
-        = L::Guard<'a>
-    where
-        Self: 'a;
-
-    fn full_path(&self) -> &str {
-        L::full_path(self)
-    }
-
-    fn take(&self, wait: Wait) -> Result<L::Guard<'_>> {
-        L::take(self, wait)
-    }
-}
-
-/// A member, and room for its guard.
-struct Slot<'a, L: Member>(&'a L, Option<L::Guard<'a>>);
-
-/// A [`Slot`] of any type.
-trait AnySlot {
-    fn fill(&mut self, wait: &Wait) -> Result<()>;
-    fn confirm(&self, wait: &Wait) -> Result<()>;
-    fn is_held(&self) -> bool;
-    fn clear(&mut self) -> Departure;
-}
-
-impl<L: Member> AnySlot for Slot<'_, L> {
-    fn fill(&mut self, wait: &Wait) -> Result<()> {
-        self.0.take(wait.clone()).map(|guard| self.1 = Some(guard))
-    }
-
-    fn confirm(&self, wait: &Wait) -> Result<()> {
-        self.1.iter().try_for_each(|guard| guard.confirm(wait))
-    }
-
-    fn is_held(&self) -> bool {
-        self.1.as_ref().is_some_and(Part::is_held)
-    }
-
-    fn clear(&mut self) -> Departure {
-        self.1.take().map(Part::abandon).unwrap_or_default()
-    }
-}
-
-/// Fills every slot, or leaves them all empty.
-fn fill_all(slots: &mut [&mut dyn AnySlot], order: &[usize], wait: &Wait) -> Result<()> {
-    let mut result = order.iter().try_for_each(|&index| slots[index].fill(wait));
-    let all_held = |slots: &[&mut dyn AnySlot]| slots.iter().all(|slot| slot.is_held());
-    if all_held(slots) {
-        result = slots.iter().try_for_each(|slot| slot.confirm(wait));
-    }
-    if result.is_err() || !all_held(slots) {
-        // A plain drop would wait for a silent server, past the caller's deadline.
-        let departures = slots.iter_mut().map(|slot| slot.clear());
-        departures
-            .fold(Departure::default(), Departure::and)
-            .wait_until(Instant::now() + GRACE);
-    }
-    result
-}
-
-impl<L: Member> Members for Vec<L> {
-    type Guards<'a>
-        = Vec<L::Guard<'a>>
-    where
-        Self: 'a;
-
-    fn paths(&self) -> Vec<&str> {
-        self.iter().map(L::full_path).collect()
-    }
-
-    fn take_all(&self, order: &[usize], wait: &Wait) -> Result<Option<Self::Guards<'_>>> {
-        let mut slots: Vec<_> = self.iter().map(|member| Slot(member, None)).collect();
-        let mut erased: Vec<_> = slots
-            .iter_mut()
-            .map(|slot| slot as &mut dyn AnySlot)
-            .collect();
-        fill_all(&mut erased, order, wait)?;
-        Ok(slots.into_iter().map(|slot| slot.1).collect())
-    }
-}
-
-macro_rules! tuple_members {
-    ($(($($member:ident $index:tt),+))*) => {$(
-        impl<$($member: Member),+> Members for ($($member,)+) {
-            type Guards<'a> = ($($member::Guard<'a>,)+) where Self: 'a;
-
-            fn paths(&self) -> Vec<&str> {
-                vec![$(self.$index.full_path()),+]
-            }
-
-            fn take_all(&self, order: &[usize], wait: &Wait) -> Result<Option<Self::Guards<'_>>> {
-                let mut slots = ($(Slot(&self.$index, None),)+);
-                fill_all(&mut [$(&mut slots.$index),+], order, wait)?;
-                Ok(Some(($(match slots.$index.1 { Some(guard) => guard, None => return Ok(None) },)+)))
-            }
+        let mut members = Vec::new();
+        for part in L::parts(&mut guards) {
+            let share = part.share()?;
+            members.push((share.0, share.1));
         }
-    )*};
-}
+        let is_member = |grant: &Share| members.iter().any(|(it, _)| Arc::ptr_eq(it, &grant.0));
+        if members.len() != grants.len() || !grants.iter().all(is_member) {
+            let cause = "a guard was moved during a multi-lock's update, so nothing was written";
+            return Err(Error::invalid(cause).into());
+        }
+        Grant::write_together(&members)?;
+        Ok(result)
+    }
 
-tuple_members! {
-    (A 0)
-    (A 0, B 1)
-    (A 0, B 1, C 2)
-    (A 0, B 1, C 2, D 3)
-    (A 0, B 1, C 2, D 3, E 4)
-    (A 0, B 1, C 2, D 3, E 4, F 5)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+    /// A transaction is made in one session, and can be fenced only by that session's leases.
+    fn check_one_client(&self) -> Result<()> {
+        let members = self.members.members();
+        let is_split =
+            |pair: &&[(&str, &crate::Client)]| pair[0].1.session().id != pair[1].1.session().id;
+        match members.windows(2).find(is_split) {
+            Some(pair) => Err(Error::invalid(format_args!(
+                "{} and {} are locks of different clients, and an update needs all its members on one client",
+                pair[0].0, pair[1].0
+            ))),
+            None => Ok(()),
+        }
+    }
 }

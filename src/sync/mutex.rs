@@ -1,17 +1,21 @@
 //! The mutex.
 
+use std::fmt;
 use std::marker::PhantomData;
-use std::ops::DerefMut;
+use std::ops::{Deref, DerefMut};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{ArcMutexGuard, Mutex, RawMutex};
 
-use super::held::Held;
-use super::macros::{guard_common, lock_common, member, wait_forms};
-use super::raw::{Access, RawLock};
+use super::guard::Guard;
+use super::member::{Member, Part};
+use super::raw::{self, Access, Marking, RawLock};
+#[cfg(feature = "serde")]
+use super::stored;
 use super::value::{Local, Place, Value};
-use crate::{Client, Result, Wait};
+use crate::{Client, Lease, Result, Wait};
 
 /// A mutex that excludes every thread of every process that uses the same path.
 ///
@@ -23,8 +27,9 @@ use crate::{Client, Result, Wait};
 ///
 /// ```
 /// use zklock::ZkMutex;
-/// # let server = zklock::testing::Server::start()?;
-/// # let (client, elsewhere) = (server.client()?, server.client()?);
+///
+/// let client = zklock::Client::in_memory();
+/// let elsewhere = client.new_session()?;
 ///
 /// let tickets = ZkMutex::stored(&client, "/tickets", 10u32)?;
 /// let mut left = tickets.lock()?;
@@ -44,8 +49,9 @@ pub struct ZkMutex<T, S = Local> {
 
 /// Access to the value of a [`ZkMutex`]. Dropping it releases the lock.
 #[must_use = "the lock is released at once if the guard is not kept"]
+#[clippy::has_significant_drop]
 pub struct ZkMutexGuard<'a, T, S = Local> {
-    held: Held<Place<ArcMutexGuard<RawMutex, T>, T>>,
+    guard: Guard<Place<ArcMutexGuard<RawMutex, T>, T>>,
     owner: Owner<'a, T, S>,
     accepts_poison: bool,
 }
@@ -66,6 +72,134 @@ impl<T> ZkMutex<T, Local> {
     pub fn new(client: &Client, path: &str, value: T) -> Result<Self> {
         let value = Value::Local(Arc::new(Mutex::new(value)));
         Ok(Self::from_parts(RawLock::new(client, path, false)?, value))
+    }
+
+    /// Borrows this process's value without locking, so other processes are not kept out.
+    ///
+    /// # Errors
+    ///
+    /// [`Poisoned`](crate::ErrorKind::Poisoned).
+    pub fn get_mut(&mut self) -> Result<&mut T> {
+        self.raw.check_poison()?;
+        let value = self
+            .value
+            .local_mut()
+            .and_then(Arc::get_mut)
+            .map(Mutex::get_mut);
+        value.ok_or_else(|| self.raw.leaked())
+    }
+
+    /// Returns this process's value.
+    ///
+    /// # Errors
+    ///
+    /// [`Poisoned`](crate::ErrorKind::Poisoned), and the value is dropped. To keep it, call
+    /// [`clear_poison`](Self::clear_poison) first.
+    pub fn into_inner(self) -> Result<T> {
+        self.raw.check_poison()?;
+        let value = self
+            .value
+            .into_local()
+            .and_then(Arc::into_inner)
+            .map(Mutex::into_inner);
+        value.ok_or_else(|| self.raw.leaked())
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<T: serde::Serialize + serde::de::DeserializeOwned> ZkMutex<T, crate::Stored> {
+    /// A lock whose value lives in ZooKeeper, where every process sees it. Does no I/O.
+    ///
+    /// The value is read after each grant and, if it has changed, written as JSON before the
+    /// release. `initial` stands in while nothing is stored. A drop cannot report a failed write,
+    /// so change the value with [`update`](Self::update), or end the guard with `unlock()`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a bad path, or a value that is over
+    /// 1,000,000 bytes or would not read back.
+    pub fn stored(client: &Client, path: &str, initial: T) -> Result<Self> {
+        let (raw, value) = stored::new(client, path, &initial)?;
+        Ok(Self::from_parts(raw, value))
+    }
+
+    /// Locks, runs `change` on the value, and writes it only if that returns `Ok`. So a `?` half
+    /// way through leaves nothing half done. `Ok` from this means that the value is durable.
+    ///
+    /// `wait` limits the wait for the lock. A panic writes nothing and poisons the lock, as under
+    /// a guard. On a batched lock, the write may be shared with other threads'.
+    ///
+    /// ```
+    /// use std::error::Error;
+    /// use zklock::{Client, Wait, ZkMutex};
+    ///
+    /// let stock = ZkMutex::stored(&Client::in_memory(), "/stock", 5u32)?;
+    /// let sell = |count| {
+    ///     stock.update(Wait::forever(), |left| -> Result<u32, Box<dyn Error>> {
+    ///         *left = left.checked_sub(count).ok_or("sold out")?;
+    ///         Ok(*left)
+    ///     })
+    /// };
+    /// assert_eq!(sell(3)?, 2);
+    /// assert!(sell(3).is_err());
+    /// assert_eq!(stock.peek()?, 2);
+    /// # Ok::<(), Box<dyn Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// What `change` returns, and those of [`lock_with`](Self::lock_with) and
+    /// [`unlock`](ZkMutexGuard::unlock). Every error but
+    /// [`UnknownOutcome`](crate::ErrorKind::UnknownOutcome) means that nothing was written.
+    pub fn update<R, E: From<crate::Error>>(
+        &self,
+        wait: Wait,
+        change: impl FnOnce(&mut T) -> Result<R, E>,
+    ) -> Result<R, E> {
+        self.lock_with(wait)?.guard.update(change)
+    }
+
+    /// The latest durable value, in one round trip and without locking. It needs only READ.
+    ///
+    /// It does not wait for a holder, and does not see poison: a holder that did not finish has
+    /// written nothing that it had not saved.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidData`](crate::ErrorKind::InvalidData) if what is stored is not a `T`,
+    /// [`Unavailable`](crate::ErrorKind::Unavailable),
+    /// [`PermissionDenied`](crate::ErrorKind::PermissionDenied) or
+    /// [`Closed`](crate::ErrorKind::Closed).
+    pub fn peek(&self) -> Result<T> {
+        self.peek_with(Wait::forever())
+    }
+
+    /// As [`peek`](Self::peek), waiting for the server on the given terms.
+    ///
+    /// # Errors
+    ///
+    /// Those of `peek`, and [`TimedOut`](crate::ErrorKind::TimedOut) or
+    /// [`Cancelled`](crate::ErrorKind::Cancelled).
+    pub fn peek_with(&self, wait: Wait) -> Result<T> {
+        stored::peek(&self.raw, &self.value, &wait)
+    }
+
+    /// Follows the durable value without locking. Does no I/O.
+    #[must_use]
+    pub fn watch(&self) -> crate::Watcher<T> {
+        stored::watch(&self.raw, &self.value)
+    }
+
+    /// Carries the stored fields that `T` lacks through each write, at any depth, for as long as
+    /// the object around them remains. Without this they are dropped, with a warning in the log.
+    ///
+    /// Use it where an older program may run beside a newer one. A write after which such a field
+    /// cannot be placed for certain, as in a reordered array, fails with
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    #[must_use]
+    pub fn keep_unknown_fields(mut self) -> Self {
+        self.raw = self.raw.with(|options| options.keeps_unknown_fields = true);
+        self
     }
 }
 
@@ -88,11 +222,84 @@ impl<T, S> ZkMutex<T, S> {
     /// share one write, and fail together.
     #[must_use]
     pub fn batched(mut self, slice: Duration) -> Self {
-        self.raw = self.raw.batched(slice);
+        self.raw = self.raw.with(|options| options.slice = Some(slice));
         self
     }
 
-    wait_forms!(lock_with -> ZkMutexGuard<'_, T, S>: lock, try_lock, try_lock_for, try_lock_until);
+    /// Locks, waiting as long as it takes.
+    ///
+    /// ```
+    /// # let client = zklock::Client::in_memory();
+    /// let log = zklock::ZkMutex::new(&client, "/locks/log", Vec::new())?;
+    /// std::thread::scope(|scope| {
+    ///     scope.spawn(|| log.lock().unwrap().push("from one thread"));
+    ///     log.lock().unwrap().push("from another");
+    /// });
+    /// assert_eq!(log.lock()?.len(), 2);
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`lock_with`](Self::lock_with) for a wait without a deadline.
+    pub fn lock(&self) -> Result<ZkMutexGuard<'_, T, S>> {
+        self.lock_with(Wait::forever())
+    }
+
+    /// Locks if nobody is in the way. It waits up to the connection timeout for
+    /// the server's answer.
+    ///
+    /// ```
+    /// # let client = zklock::Client::in_memory();
+    /// use zklock::{ErrorKind, ZkMutex};
+    ///
+    /// let job = ZkMutex::new(&client, "/locks/job", ())?;
+    /// let _running = job.try_lock()?;
+    ///
+    /// let elsewhere = ZkMutex::new(&client.new_session()?, "/locks/job", ())?;
+    /// assert_eq!(elsewhere.try_lock().unwrap_err().kind(), ErrorKind::WouldBlock);
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`WouldBlock`](crate::ErrorKind::WouldBlock) if another contender is in the way.
+    /// Otherwise as [`lock_with`](Self::lock_with).
+    pub fn try_lock(&self) -> Result<ZkMutexGuard<'_, T, S>> {
+        self.lock_with(Wait::no_wait())
+    }
+
+    /// Locks, waiting for at most `timeout`. Zero means one try.
+    ///
+    /// ```
+    /// # let client = zklock::Client::in_memory();
+    /// use std::time::Duration;
+    ///
+    /// let job = zklock::ZkMutex::new(&client, "/locks/job", ())?;
+    /// match job.try_lock_for(Duration::from_secs(3)) {
+    ///     Ok(_guard) => println!("running"),
+    ///     Err(error) => println!("skipped: {error}"), // It names the holder.
+    /// }
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) after `timeout`, whatever the network does.
+    /// Otherwise as [`lock_with`](Self::lock_with).
+    pub fn try_lock_for(&self, timeout: Duration) -> Result<ZkMutexGuard<'_, T, S>> {
+        self.lock_with(Wait::timeout(timeout))
+    }
+
+    /// Locks, waiting until `deadline`. One that has passed means one try.
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) at `deadline`, whatever the network does.
+    /// Otherwise as [`lock_with`](Self::lock_with).
+    pub fn try_lock_until(&self, deadline: Instant) -> Result<ZkMutexGuard<'_, T, S>> {
+        self.lock_with(Wait::until(deadline))
+    }
 
     /// Locks on the given terms.
     ///
@@ -108,13 +315,61 @@ impl<T, S> ZkMutex<T, S> {
     ///   answered within the [`Retry`](crate::Retry) policy.
     /// - [`PermissionDenied`](crate::ErrorKind::PermissionDenied),
     ///   [`Closed`](crate::ErrorKind::Closed).
+    /// - [`InvalidInput`](crate::ErrorKind::InvalidInput): the client has
+    ///   [too many nodes](crate::ClientBuilder::max_node_path_bytes).
     pub fn lock_with(&self, wait: Wait) -> Result<ZkMutexGuard<'_, T, S>> {
-        Owner::Borrowed(self).lock(wait)
+        Owner::Borrowed(self).lock(&wait, Marking::Now)
     }
 
     /// As [`lock_with`](Self::lock_with), but the guard borrows nothing, so a struct can keep it.
+    ///
+    /// # Errors
+    ///
+    /// Those of `lock_with`.
     pub fn lock_owned(self: &Arc<Self>, wait: Wait) -> Result<ZkMutexGuard<'static, T, S>> {
-        Owner::Shared(self.clone()).lock(wait)
+        Owner::Shared(self.clone()).lock(&wait, Marking::Now)
+    }
+
+    /// Makes poison reach every process that also uses `robust`, and makes a holder that crashes or
+    /// loses the lock poison it too. It costs one more write for each exclusive hold.
+    #[must_use]
+    pub fn robust(mut self) -> Self {
+        self.raw = self.raw.with(|options| options.is_robust = true);
+        self
+    }
+
+    /// The lock's path, without the chroot.
+    #[must_use]
+    pub fn path(&self) -> &str {
+        self.raw.path.as_str()
+    }
+
+    /// Whether the lock is poisoned. It does no I/O, so for a [`robust`](Self::robust) lock this is
+    /// the state at this object's last grant or release.
+    #[must_use]
+    pub fn is_poisoned(&self) -> bool {
+        self.raw.is_poisoned()
+    }
+
+    /// Declares the protected state sound again.
+    ///
+    /// A [`robust`](Self::robust) lock is cleared under the exclusive lock: the calling thread's,
+    /// when that is released, or else one that this call waits for.
+    ///
+    /// # Errors
+    ///
+    /// Only for a robust lock: those of locking it.
+    pub fn clear_poison(&self) -> Result<()> {
+        self.clear_poison_with(Wait::forever())
+    }
+
+    /// As [`clear_poison`](Self::clear_poison), waiting for a robust lock on the given terms.
+    ///
+    /// # Errors
+    ///
+    /// Only for a robust lock: those of locking it on those terms.
+    pub fn clear_poison_with(&self, wait: Wait) -> Result<()> {
+        raw::clear_poison(&self.raw, Access::Mutex, &wait)
     }
 }
 
@@ -126,45 +381,178 @@ impl<'a, T, S> Owner<'a, T, S> {
         }
     }
 
-    fn lock(self, wait: Wait) -> Result<ZkMutexGuard<'a, T, S>> {
+    fn lock(self, wait: &Wait, marking: Marking) -> Result<ZkMutexGuard<'a, T, S>> {
         let ZkMutex { raw, value, .. } = self.mutex();
-        let parts = raw.acquire(Access::Mutex, &wait, |hold| {
-            value.open(hold, |cell| cell.try_lock_arc().ok_or_else(|| raw.leaked()))
+        let parts = raw::acquire(raw, Access::Mutex, wait, marking, |guard| {
+            value.open(guard, Mutex::try_lock_arc)
         })?;
         Ok(ZkMutexGuard {
-            held: Held::new(parts, value.differ()),
+            guard: Guard::new(parts, value.differ()),
             owner: self,
             accepts_poison: wait.accepts_poison,
         })
     }
 }
 
-impl<T, S> ZkMutexGuard<'_, T, S> {
-    pub(super) fn is_local(&self) -> bool {
-        !self.owner.mutex().raw.is_stored
+// As in std: poison is what makes a lock safe to use after a caught panic.
+impl<T, S> UnwindSafe for ZkMutex<T, S> {}
+impl<T, S> RefUnwindSafe for ZkMutex<T, S> {}
+
+impl<T, S> fmt::Debug for ZkMutex<T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.raw.describe("ZkMutex", f)
+    }
+}
+
+impl<T, S> Member for ZkMutex<T, S> {
+    type Guard<'a>
+        = ZkMutexGuard<'a, T, S>
+    where
+        Self: 'a;
+
+    fn full_path(&self) -> &str {
+        self.raw.path.full()
     }
 
-    /// Unlocks, runs `between`, and locks again.
-    pub(super) fn unlocked<R>(self, between: impl FnOnce() -> Result<R>) -> Result<(Self, R)> {
-        self.held.unlock()?;
-        let result = between()?;
-        let mut wait = Wait::forever();
-        wait.accepts_poison = self.accepts_poison;
-        Ok((self.owner.lock(wait)?, result))
+    fn client(&self) -> &Client {
+        &self.raw.client
+    }
+
+    fn take(&self, wait: &Wait) -> Result<ZkMutexGuard<'_, T, S>> {
+        Owner::Borrowed(self).lock(wait, Marking::Later)
+    }
+
+    fn part<'a, 'g>(guard: &'g mut ZkMutexGuard<'a, T, S>) -> &'g mut dyn Part
+    where
+        Self: 'a,
+    {
+        &mut guard.guard
+    }
+}
+
+impl<T, S> ZkMutexGuard<'_, T, S> {
+    /// Does what dropping the guard does, and reports how it went. `Ok` means that a changed
+    /// stored value has been written, durably and exactly once.
+    ///
+    /// ```
+    /// # let client = zklock::Client::in_memory();
+    /// let tickets = zklock::ZkMutex::stored(&client, "/tickets", 10u32)?;
+    /// let mut left = tickets.lock()?;
+    /// *left -= 1;
+    /// left.unlock()?;
+    /// assert_eq!(tickets.peek()?, 9);
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The guard is released in every case, and every error but `UnknownOutcome` means that
+    /// nothing was written.
+    ///
+    /// - [`Lost`](crate::ErrorKind::Lost): the lease had ended, so someone else may have had the
+    ///   lock meanwhile.
+    /// - [`UnknownOutcome`](crate::ErrorKind::UnknownOutcome): the write was sent, and the lease
+    ///   ended before an answer came.
+    /// - [`InvalidInput`](crate::ErrorKind::InvalidInput): the new value is too large, or would
+    ///   not read back.
+    pub fn unlock(self) -> Result<()> {
+        self.guard.unlock()
+    }
+
+    /// This guard's claim to the lock: whether it still holds, and its fencing token.
+    #[must_use]
+    pub fn lease(&self) -> Lease {
+        self.guard.lease()
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<T> ZkMutexGuard<'_, T, crate::Stored> {
+    /// Makes the value durable, and keeps the lock. Like `discard`, it is not a method, so that it
+    /// cannot hide one of `T`'s.
+    ///
+    /// A robust lock stays marked, so a crash after this still poisons it. In a batch, the other
+    /// threads wait for this write.
+    ///
+    /// ```
+    /// # let client = zklock::Client::in_memory();
+    /// use zklock::{ZkMutex, ZkMutexGuard};
+    ///
+    /// let done = ZkMutex::stored(&client, "/rows-done", 0u32)?;
+    /// let mut rows = done.lock()?;
+    /// *rows = 1000;
+    /// ZkMutexGuard::save(&mut rows)?;
+    /// *rows = 1001;
+    /// ZkMutexGuard::discard(rows)?;
+    /// assert_eq!(done.peek()?, 1000);
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`unlock`](Self::unlock). After `InvalidInput` the lock is still held, and after any
+    /// other the lease has ended.
+    pub fn save(guard: &mut Self) -> Result<()> {
+        guard.guard.save()
+    }
+
+    /// Releases the lock, and writes nothing more. This is a clean end, and poisons nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Lost`](crate::ErrorKind::Lost) if the lease had ended.
+    pub fn discard(guard: Self) -> Result<()> {
+        guard.guard.discard()
+    }
+}
+
+impl<T, S> Deref for ZkMutexGuard<'_, T, S> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.guard.value()
     }
 }
 
 impl<T, S> DerefMut for ZkMutexGuard<'_, T, S> {
     fn deref_mut(&mut self) -> &mut T {
-        self.held.value_mut()
+        self.guard.value_mut()
     }
 }
 
-lock_common!(
-    ZkMutex,
-    Access::Mutex,
-    |cell| Arc::get_mut(cell).map(Mutex::get_mut),
-    |cell| Arc::into_inner(cell).map(Mutex::into_inner)
-);
-guard_common!(ZkMutexGuard);
-member!(ZkMutex, lock_with -> ZkMutexGuard);
+impl<T, S> UnwindSafe for ZkMutexGuard<'_, T, S> {}
+impl<T: RefUnwindSafe, S> RefUnwindSafe for ZkMutexGuard<'_, T, S> {}
+
+impl<T: fmt::Debug, S> fmt::Debug for ZkMutexGuard<'_, T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}
+
+impl<T: fmt::Display, S> fmt::Display for ZkMutexGuard<'_, T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}
+
+// What a condvar needs of a guard.
+
+pub(super) fn is_local<T, S>(guard: &ZkMutexGuard<'_, T, S>) -> bool {
+    !guard.owner.mutex().raw.options.is_stored
+}
+
+pub(super) fn value_to_test<'g, T, S>(guard: &'g mut ZkMutexGuard<'_, T, S>) -> &'g mut T {
+    guard.guard.value_to_test()
+}
+
+/// Unlocks, runs `between`, and locks again on the terms of `relock`.
+pub(super) fn unlocked<'a, T, S, R>(
+    guard: ZkMutexGuard<'a, T, S>,
+    mut relock: Wait,
+    between: impl FnOnce() -> Result<R>,
+) -> Result<(ZkMutexGuard<'a, T, S>, R)> {
+    guard.guard.unlock()?;
+    let result = between()?;
+    relock.accepts_poison |= guard.accepts_poison;
+    Ok((guard.owner.lock(&relock, Marking::Now)?, result))
+}

@@ -7,11 +7,10 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::hold::Exit;
-use super::raw::{Access, RawLock};
-use super::value::json;
-use crate::queue::Ledger;
-use crate::{Client, Error, Lease, Result, Wait};
+use super::raw::{self, Access, Exit, Marking, RawLock};
+use super::stored;
+use crate::recipe::{self, Encoded};
+use crate::{Client, Error, Lease, Result, Wait, json};
 
 /// A value that one process computes and stores, and all others read. Needs the feature `serde`.
 ///
@@ -21,8 +20,9 @@ use crate::{Client, Error, Lease, Result, Wait};
 ///
 /// ```
 /// use zklock::ZkOnceLock;
-/// # let server = zklock::testing::Server::start()?;
-/// # let (client, elsewhere) = (server.client()?, server.client()?);
+///
+/// let client = zklock::Client::in_memory();
+/// let elsewhere = client.new_session()?;
 ///
 /// let seed = ZkOnceLock::new(&client, "/seed")?;
 /// assert_eq!(seed.get()?, None);
@@ -49,6 +49,7 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
     }
 
     /// The value's path, without the chroot.
+    #[must_use]
     pub fn path(&self) -> &str {
         self.raw.path.as_str()
     }
@@ -60,7 +61,21 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
     /// [`InvalidData`](crate::ErrorKind::InvalidData) if what is stored is not a `T`, or
     /// [`Unavailable`](crate::ErrorKind::Unavailable).
     pub fn get(&self) -> Result<Option<&T>> {
-        self.get_with(&Wait::forever())
+        self.get_with(Wait::forever())
+    }
+
+    /// As [`get`](Self::get), waiting for the server on the given terms.
+    ///
+    /// # Errors
+    ///
+    /// Those of `get`, and [`TimedOut`](crate::ErrorKind::TimedOut) or
+    /// [`Cancelled`](crate::ErrorKind::Cancelled).
+    pub fn get_with(&self, wait: Wait) -> Result<Option<&T>> {
+        if let Some(value) = self.value.get() {
+            return Ok(Some(value));
+        }
+        let stored = self.raw.call("peek", &wait, recipe::peek)?;
+        stored.map(|bytes| self.keep(&bytes)).transpose()
     }
 
     /// The value. If there is none, waits for the lock and stores what `init` returns.
@@ -76,38 +91,37 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
     /// As [`get_or_init`](Self::get_or_init), for an `init` that can fail, in which case nothing
     /// is stored. `init` gets the lock's lease, to fence its work. `wait` limits the wait for the
     /// lock, but neither `init` nor the write after it.
+    ///
+    /// # Errors
+    ///
+    /// What `init` returns, and those of `get_or_init` on the terms of `wait`.
     pub fn get_or_try_init<E: From<Error>>(
         &self,
         wait: Wait,
         init: impl FnOnce(&Lease) -> Result<T, E>,
     ) -> Result<&T, E> {
         let wait = wait.accept_poison().begin();
-        if let Some(value) = self.get_with(&wait)? {
+        if let Some(value) = self.get_with(wait.clone())? {
             return Ok(value);
         }
-        let (stored, hold) = self
-            .raw
-            .acquire(Access::Mutex, &wait, |hold| Ok(hold.stored()))?;
-        let made = match &stored {
-            Some(bytes) => Ok(bytes.to_vec()),
-            None => init(&hold.lease).and_then(|value| Ok(json::encode(&value, &self.raw.path)?)),
+        let (found, guard) =
+            raw::acquire(&self.raw, Access::Mutex, &wait, Marking::Now, |guard| {
+                Ok(guard.grant().value().and_then(|value| value.latest()))
+            })?;
+        let made = match &found {
+            Some(bytes) => Ok(bytes.clone()),
+            None => {
+                init(&guard.lease).and_then(|value| Ok(stored::encode(&value, &self.raw.path)?))
+            }
         };
         match &made {
-            Ok(bytes) if stored.is_none() => hold.release(Ok(Some(bytes.clone())), Exit::Unlock)?,
-            _ => drop(hold.release(Ok(None), Exit::Unlock)),
+            Ok(bytes) if found.is_none() => {
+                let (bytes, baseline) = (bytes.clone(), bytes.clone());
+                guard.release(Ok(Some(Encoded { bytes, baseline })), Exit::Unlock)?;
+            }
+            _ => drop(guard.release(Ok(None), Exit::Unlock)),
         }
         Ok(self.keep(&made?)?)
-    }
-
-    fn get_with(&self, wait: &Wait) -> Result<Option<&T>> {
-        match self.value.get() {
-            Some(value) => Ok(Some(value)),
-            None => self
-                .raw
-                .attempt(wait, Ledger::peek)?
-                .map(|bytes| self.keep(&bytes))
-                .transpose(),
-        }
     }
 
     /// Even the maker keeps the decoded value, so that every process has the same.

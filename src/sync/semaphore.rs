@@ -2,14 +2,19 @@
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
 
-use super::macros::wait_forms;
-use super::multi::{Member, Part};
+use super::member::{Member, Part, Share};
+use crate::logging::log_now;
+use crate::metrics::Stopwatch;
 use crate::path::LockPath;
-use crate::queue::{self, Departure, Grant};
-use crate::session::Attempt;
+use crate::recipe::{self, Grant, Removed};
+use crate::session::Call;
 use crate::{Client, ErrorKind, Lease, Result, Wait};
 
+const PRIMITIVE: &str = "semaphore";
 /// Each permit is a node of its own, and takes a write to get and one to return.
 const MAX_AT_ONCE: usize = 1000;
 
@@ -20,9 +25,8 @@ const MAX_AT_ONCE: usize = 1000;
 ///
 /// ```
 /// use zklock::{Wait, ZkSemaphore};
-/// # let server = zklock::testing::Server::start()?;
-/// # let client = server.client()?;
 ///
+/// let client = zklock::Client::in_memory();
 /// let licences = ZkSemaphore::new(&client, "/licences", 3)?;
 /// let two = licences.acquire_many(2, Wait::forever())?;
 /// let _third = licences.acquire()?;
@@ -36,16 +40,20 @@ const MAX_AT_ONCE: usize = 1000;
 pub struct ZkSemaphore {
     path: LockPath,
     permits: usize,
+    /// The last acquisition left room to spare, so the next need not look before it takes.
+    expects_room: AtomicBool,
     client: Client,
 }
 
 /// One or more permits of a [`ZkSemaphore`]. Dropping it returns them, on any thread.
 #[must_use = "the permit is returned at once if it is not kept"]
+#[clippy::has_significant_drop]
 pub struct ZkPermit {
     lease: Lease,
     /// `None` only once the permit has been consumed.
-    grant: Option<Grant>,
-    _client: Client,
+    grant: Option<Arc<Grant>>,
+    stopwatch: Stopwatch,
+    client: Client,
 }
 
 impl ZkSemaphore {
@@ -64,17 +72,57 @@ impl ZkSemaphore {
             _ => Ok(ZkSemaphore {
                 path,
                 permits,
+                expects_room: AtomicBool::new(false),
                 client,
             }),
         }
     }
 
     /// The semaphore's path, without the chroot.
+    #[must_use]
     pub fn path(&self) -> &str {
         self.path.as_str()
     }
 
-    wait_forms!(acquire_with -> ZkPermit: acquire, try_acquire, try_acquire_for, try_acquire_until);
+    /// Takes one permit, waiting as long as it takes.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`acquire_with`](Self::acquire_with) for a wait without a deadline.
+    pub fn acquire(&self) -> Result<ZkPermit> {
+        self.acquire_with(Wait::forever())
+    }
+
+    /// Takes one permit if nobody is in the way. It waits up to the connection timeout for
+    /// the server's answer.
+    ///
+    /// # Errors
+    ///
+    /// [`WouldBlock`](ErrorKind::WouldBlock) if another contender is in the way.
+    /// Otherwise as [`acquire_with`](Self::acquire_with).
+    pub fn try_acquire(&self) -> Result<ZkPermit> {
+        self.acquire_with(Wait::no_wait())
+    }
+
+    /// Takes one permit, waiting for at most `timeout`. Zero means one try.
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](ErrorKind::TimedOut) after `timeout`, whatever the network does.
+    /// Otherwise as [`acquire_with`](Self::acquire_with).
+    pub fn try_acquire_for(&self, timeout: Duration) -> Result<ZkPermit> {
+        self.acquire_with(Wait::timeout(timeout))
+    }
+
+    /// Takes one permit, waiting until `deadline`. One that has passed means one try.
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](ErrorKind::TimedOut) at `deadline`, whatever the network does.
+    /// Otherwise as [`acquire_with`](Self::acquire_with).
+    pub fn try_acquire_until(&self, deadline: Instant) -> Result<ZkPermit> {
+        self.acquire_with(Wait::until(deadline))
+    }
 
     /// Takes one permit on the given terms.
     ///
@@ -98,14 +146,28 @@ impl ZkSemaphore {
             let cause = format_args!("cannot take {count} permits at once, only 1 to {most}");
             return Err(self.path.error(ErrorKind::InvalidInput, cause));
         }
-        let grant = Attempt::run(self.client.core(), &self.path, &wait, |attempt| {
-            queue::acquire_permits(attempt, self.permits, count)
-        })?;
-        Ok(ZkPermit {
-            lease: Lease::new(&grant.tenure),
-            grant: Some(grant),
-            _client: self.client.clone(),
-        })
+        let stopwatch = Stopwatch::start();
+        let grant = Call::run(
+            self.client.session(),
+            PRIMITIVE,
+            &self.path,
+            &wait,
+            |call| recipe::acquire_permits(call, self.permits, count, &self.expects_room),
+        )?;
+        let permit = ZkPermit {
+            lease: grant.lease().branch(),
+            grant: Some(grant.into()),
+            stopwatch: Stopwatch::start(),
+            client: self.client.clone(),
+        };
+        log_now!(
+            Debug,
+            "{}: acquired {count} of {} permits",
+            self.path,
+            self.permits
+        );
+        stopwatch.waited(PRIMITIVE);
+        Ok(permit)
     }
 }
 
@@ -120,13 +182,24 @@ impl ZkPermit {
     }
 
     /// The claim to these permits. It ends if any one of them is lost.
+    #[must_use]
     pub fn lease(&self) -> Lease {
         self.lease.clone()
     }
 
     fn release(&mut self) -> Result<()> {
-        let ended = self.lease.end();
-        ended.and(self.grant.take().map_or(Ok(()), Grant::release))
+        let Some(grant) = self.grant.take() else {
+            return Ok(());
+        };
+        if self.lease.is_inherited() {
+            std::mem::forget(grant);
+            return Err(self.lease.lost());
+        }
+        let busy = self.client.session().busy();
+        let result = self.lease.end().and(grant.release());
+        drop(busy);
+        self.stopwatch.held(PRIMITIVE);
+        result
     }
 }
 
@@ -152,8 +225,19 @@ impl Member for ZkSemaphore {
         self.path.full()
     }
 
-    fn take(&self, wait: Wait) -> Result<ZkPermit> {
-        self.acquire_with(wait)
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn take(&self, wait: &Wait) -> Result<ZkPermit> {
+        self.acquire_with(wait.clone())
+    }
+
+    fn part<'a, 'g>(permit: &'g mut ZkPermit) -> &'g mut dyn Part
+    where
+        Self: 'a,
+    {
+        permit
     }
 }
 
@@ -162,8 +246,21 @@ impl Part for ZkPermit {
         self.lease.is_held()
     }
 
-    fn abandon(mut self) -> Departure {
+    fn confirm(&self, _: &Wait) -> Result<()> {
+        Ok(())
+    }
+
+    fn abandon(&mut self) -> Removed {
         let _ = self.lease.end();
-        self.grant.take().map(Grant::abandon).unwrap_or_default()
+        (self.grant.take()).map_or_else(Removed::default, |grant| grant.abandon())
+    }
+
+    fn enlist(&mut self) -> Result<Share> {
+        self.share()
+    }
+
+    fn share(&self) -> Result<Share> {
+        let grant = self.grant.clone().ok_or_else(|| self.lease.lost())?;
+        Ok(Share(grant, None))
     }
 }

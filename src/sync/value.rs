@@ -1,10 +1,11 @@
-//! Where a lock's value lives: in this process, or as JSON in ZooKeeper.
+//! Where a lock's value lives: in this process, or in ZooKeeper.
 
 use std::ops::{Deref, DerefMut};
 
-use super::hold::{Change, Hold};
+use super::raw::{Change, RawGuard};
 use crate::error::Result;
 use crate::path::LockPath;
+use crate::recipe::Bytes;
 
 /// Marks a lock whose value belongs to this process. Other processes each have their own.
 #[derive(Debug)]
@@ -16,21 +17,24 @@ pub struct Local;
 #[non_exhaustive]
 pub struct Stored;
 
-/// Encodes a value, if that gives anything but the baseline.
-pub(super) type Differ<T> = fn(&T, &[u8], &LockPath) -> Change;
+/// Encodes a guard's value if it has changed. The flag is whether it has been borrowed mutably.
+pub(super) type Differ<T> = fn(&T, &RawGuard, bool) -> Change;
+pub(super) type Decode<T> = fn(&[u8], &LockPath) -> Result<T>;
 
 /// `C` is the `parking_lot` lock around a local value.
 pub(super) enum Value<C, T> {
     Local(C),
+    #[cfg_attr(not(feature = "serde"), expect(dead_code))]
     Stored(Codec<T>),
 }
 
 /// The serde calls for one type, so that locking needs no bounds.
 pub(super) struct Codec<T> {
-    initial: Vec<u8>,
-    encode: fn(&T) -> Option<Vec<u8>>,
-    decode: fn(&[u8], &LockPath) -> Result<T>,
-    differ: Differ<T>,
+    /// Stands in while nothing is stored.
+    pub initial: Bytes,
+    pub encode: fn(&T) -> Option<Vec<u8>>,
+    pub decode: Decode<T>,
+    pub differ: Differ<T>,
 }
 
 /// A guard's way to its value: a local guard, or its own copy of the stored value.
@@ -40,22 +44,35 @@ pub(super) enum Place<G, T> {
 }
 
 impl<C, T> Value<C, T> {
-    /// `borrow` tries the local lock, which is free unless a guard was leaked.
+    /// `borrow` tries the local value's lock, which is free unless a guard was leaked.
     pub(super) fn open<'a, G>(
         &'a self,
-        hold: &Hold,
-        borrow: impl FnOnce(&'a C) -> Result<G>,
+        guard: &RawGuard,
+        borrow: impl FnOnce(&'a C) -> Option<G>,
     ) -> Result<Place<G, T>> {
         match self {
-            Value::Local(cell) => borrow(cell).map(Place::Borrowed),
-            Value::Stored(codec) => codec.load(hold).map(Place::Copied),
+            Value::Local(cell) => {
+                (borrow(cell).map(Place::Borrowed)).ok_or_else(|| guard.lock.leaked())
+            }
+            Value::Stored(codec) => codec.load(guard).map(Place::Copied),
+        }
+    }
+
+    pub(super) fn codec(&self) -> Option<&Codec<T>> {
+        match self {
+            Value::Local(_) => None,
+            Value::Stored(codec) => Some(codec),
         }
     }
 
     pub(super) fn differ(&self) -> Option<Differ<T>> {
+        self.codec().map(|codec| codec.differ)
+    }
+
+    pub(super) fn local(&self) -> Option<&C> {
         match self {
-            Value::Local(_) => None,
-            Value::Stored(codec) => Some(codec.differ),
+            Value::Local(cell) => Some(cell),
+            Value::Stored(_) => None,
         }
     }
 
@@ -75,13 +92,14 @@ impl<C, T> Value<C, T> {
 }
 
 impl<T> Codec<T> {
-    pub(super) fn load(&self, hold: &Hold) -> Result<T> {
-        let value = (self.decode)(
-            hold.stored().as_deref().unwrap_or(&self.initial),
-            hold.path(),
-        )?;
-        // Not the stored bytes: a map's order or another writer's spacing would look like a change.
-        hold.set_baseline(|| (self.encode)(&value).unwrap_or_default());
+    /// Decodes a copy of the stored value for `guard`.
+    pub(super) fn load(&self, guard: &RawGuard) -> Result<T> {
+        let stored = guard.grant().value();
+        let bytes = stored.and_then(|stored| stored.latest());
+        let value = (self.decode)(bytes.as_ref().unwrap_or(&self.initial), &guard.lock.path)?;
+        if let Some(stored) = stored.filter(|_| guard.access.is_exclusive()) {
+            stored.begin_section((self.encode)(&value).unwrap_or_default().into());
+        }
         Ok(value)
     }
 }
@@ -103,49 +121,5 @@ impl<G: DerefMut<Target = T>, T> DerefMut for Place<G, T> {
             Place::Borrowed(guard) => guard,
             Place::Copied(value) => value,
         }
-    }
-}
-
-#[cfg(feature = "serde")]
-pub(super) mod json {
-    use serde::Serialize;
-    use serde::de::DeserializeOwned;
-
-    use super::{Change, Codec, Value};
-    use crate::error::Result;
-    pub(in crate::sync) use crate::json::decode;
-    use crate::path::LockPath;
-
-    impl<C, T: Serialize + DeserializeOwned> Value<C, T> {
-        pub(in crate::sync) fn stored(initial: &T, path: &LockPath) -> Result<Value<C, T>> {
-            Ok(Value::Stored(Codec {
-                initial: encode(initial, path)?,
-                encode: |value| serde_json::to_vec(value).ok(),
-                decode,
-                differ,
-            }))
-        }
-    }
-
-    /// Refuses a value that the next holder could not read.
-    pub(in crate::sync) fn encode<T: Serialize + DeserializeOwned>(
-        value: &T,
-        path: &LockPath,
-    ) -> Result<Vec<u8>> {
-        // No JSON text is empty, so this is always a change.
-        differ(value, &[], path).map(Option::unwrap_or_default)
-    }
-
-    fn differ<T: Serialize + DeserializeOwned>(
-        value: &T,
-        baseline: &[u8],
-        path: &LockPath,
-    ) -> Change {
-        let bytes = crate::json::encode(value, path)?;
-        if bytes == baseline {
-            return Ok(None);
-        }
-        crate::json::check_storable::<T>(&bytes, path)?;
-        Ok(Some(bytes))
     }
 }

@@ -1,0 +1,63 @@
+//! The condvar that every waiting thread sleeps on.
+//!
+//! Whoever changes a condition unparks its waiters afterwards. A waiter first registers its parker,
+//! then checks the condition, and then parks. An unpark is remembered until the next park, so one
+//! that falls between the check and the sleep is not lost.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex};
+
+/// Puts one thread to sleep, and wakes it.
+#[derive(Default)]
+pub(crate) struct Parker {
+    unparked: Mutex<bool>,
+    condvar: Condvar,
+}
+
+impl Parker {
+    pub(crate) fn unpark(&self) {
+        *self.unparked.lock() = true;
+        self.condvar.notify_one();
+    }
+
+    /// Returns once there has been an unpark since the last return, or at `deadline`.
+    pub(crate) fn park(&self, deadline: Option<Instant>) {
+        let mut unparked = self.unparked.lock();
+        if !*unparked {
+            match deadline {
+                Some(deadline) => drop(self.condvar.wait_until(&mut unparked, deadline)),
+                None => self.condvar.wait(&mut unparked),
+            }
+        }
+        *unparked = false;
+    }
+}
+
+/// The parkers of all the threads that wait for one thing.
+#[derive(Default)]
+pub(crate) struct Parkers(Mutex<HashMap<usize, Arc<Parker>>>);
+
+impl Parkers {
+    pub(crate) fn add(&self, parker: &Arc<Parker>) {
+        (self.0.lock()).insert(Arc::as_ptr(parker).addr(), parker.clone());
+    }
+
+    pub(crate) fn remove(&self, parker: &Arc<Parker>) {
+        self.0.lock().remove(&Arc::as_ptr(parker).addr());
+    }
+
+    /// Runs `wait` with `parker` registered.
+    pub(crate) fn with<T>(&self, parker: &Arc<Parker>, wait: impl FnOnce() -> T) -> T {
+        self.add(parker);
+        let result = wait();
+        self.remove(parker);
+        result
+    }
+
+    pub(crate) fn unpark_all(&self) {
+        self.0.lock().values().for_each(|parker| parker.unpark());
+    }
+}

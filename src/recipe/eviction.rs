@@ -1,0 +1,82 @@
+//! Asks a contender to release its lock, or takes the lock from it.
+//!
+//! Both begin by writing into the contender's node, which its client watches.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::contender::Contender;
+use crate::error::Result;
+use crate::session::{Call, EVICT, REVOKE, Step, Watch};
+use crate::zk::{Epoch, Fault, Node, Request, WatchKind};
+
+/// How long an evicted contender has to answer, beyond four round trips. A client watches a new
+/// node within 0.4 s.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+const UNANSWERED: &str = "the contender has been told to go, and has yet to answer";
+
+/// Returns false if the contender had gone.
+pub(crate) fn request_release(call: &Call<'_>, contender: &Contender) -> Result<bool> {
+    write_into(call, contender, REVOKE)
+}
+
+/// Returns false if the contender had gone.
+pub(crate) fn evict(call: &Call<'_>, contender: &Contender) -> Result<bool> {
+    let path = call.path.child(&contender.node);
+    let watch = [Watch::new(call, &path, WatchKind::Node)];
+    if !write_into(call, contender, EVICT)? {
+        return Ok(false);
+    }
+    // A zklock client ends its lease, and only then deletes the node.
+    let end = Instant::now() + ANSWER_TIMEOUT + 4 * call.round_trip();
+    while !watch[0].is_gone() && Instant::now() < end {
+        let epoch = call.retry(|epoch| Watch::arm(call, epoch, &watch).map(|()| epoch))?;
+        call.await_rival_or(end, UNANSWERED, || watch[0].has_fired(epoch).then_some(()))?;
+    }
+    let delete = |path, node: &Node| {
+        let version = Some(node.stat.version);
+        Some(Request::Delete { path, version })
+    };
+    call.retry(|epoch| change(call, epoch, contender, delete))?;
+    Ok(true)
+}
+
+/// Returns whether the contender was there.
+fn write_into(call: &Call<'_>, contender: &Contender, message: &[u8]) -> Result<bool> {
+    // It may have obeyed before a lost reply lets us look again.
+    let mut was_there = false;
+    call.retry(|epoch| {
+        call.ask_one(epoch, Request::catch_up())?;
+        change(call, epoch, contender, |path, node| {
+            was_there = true;
+            // Nothing may take the place of an eviction.
+            (*node.data != *EVICT).then(|| Request::set(path, message, Some(node.stat.version)))
+        })
+    })?;
+    Ok(was_there)
+}
+
+/// Makes the write that `decide` returns for the contender's node, unless that has gone.
+///
+/// The token tells the node from a successor of the same name, and the write names the version that
+/// was read.
+fn change(
+    call: &Call<'_>,
+    epoch: Epoch,
+    contender: &Contender,
+    mut decide: impl FnMut(Arc<str>, &Node) -> Option<Request>,
+) -> Step<()> {
+    let path = call.path.child(&contender.node);
+    loop {
+        let node = call.ask_one(epoch, Request::get(path.clone()))?.node()?;
+        let node = node.filter(|node| node.stat.czxid as u64 == contender.token);
+        let Some(write) = node.and_then(|node| decide(path.clone(), &node)) else {
+            return Ok(());
+        };
+        match call.ask_one(epoch, write)?.ok() {
+            Ok(()) | Err(Fault::NoNode) => return Ok(()),
+            Err(Fault::BadVersion) => {}
+            Err(fault) => return Err(fault.into()),
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Who holds a lock and who waits, for one path or a whole tree. It needs only READ.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::contender::{Contender, LockStatus, Mode};
+use super::name::{self, Entry, LEASES, QUEUE, Role};
+use super::queue::Queue;
+use super::rule;
+use crate::error::Result;
+use crate::logging::warn;
+use crate::path::{self, LockPath, POISON, VALUE};
+use crate::session::{Call, EVICT, REVOKE, Step};
+use crate::zk::{Epoch, Fault, Names, Node, Reply, Request};
+
+/// The holders and waiters of the lock or semaphore at the call's path.
+pub(crate) fn contenders(call: &Call<'_>) -> Result<Vec<Contender>> {
+    let mut all = status(call)?.map_or_else(Vec::new, |status| status.contenders);
+    all.retain(|contender| !matches!(contender.mode, Mode::Condvar | Mode::Barrier));
+    Ok(all)
+}
+
+/// `None` if there is no node at the call's path.
+pub(crate) fn status(call: &Call<'_>) -> Result<Option<LockStatus>> {
+    call.retry(|epoch| {
+        let mut tree = Snapshot::new(call, epoch, false)?;
+        tree.list(vec![call.path.clone()])?;
+        let names = tree.names(call.path);
+        let parts = [LEASES, QUEUE]
+            .into_iter()
+            .filter(|it| names.iter().any(|name| **name == **it));
+        if parts.clone().any(|it| it == LEASES) {
+            tree.list(parts.map(|it| call.path.subdirectory(it)).collect())?;
+        }
+        tree.read_nodes()?;
+        Ok((tree.listings.contains_key(call.path.full())).then(|| tree.status(call.path)))
+    })
+}
+
+/// Each path at or under the call's that has a contender, a value or a poison mark, in order.
+pub(crate) fn locks(call: &Call<'_>) -> Result<Vec<LockStatus>> {
+    call.retry(|epoch| {
+        let mut tree = Snapshot::new(call, epoch, true)?;
+        let mut level = vec![call.path.clone()];
+        while !level.is_empty() {
+            tree.list(level.clone())?;
+            let below = |path: &LockPath| {
+                let names = tree.names(path);
+                Vec::from_iter(subdirectories(path, &names).map(|it| path.subdirectory(it)))
+            };
+            level = level.iter().flat_map(below).collect();
+        }
+        tree.read_nodes()?;
+        let is_part_of_semaphore = |path: &LockPath| {
+            (path.full().rsplit_once('/')).is_some_and(|(parent, name)| {
+                [LEASES, QUEUE].contains(&name) && tree.has_permits(parent)
+            })
+        };
+        let paths = tree.listings.values().map(|(path, _)| path);
+        let all = (paths.filter(|it| !is_part_of_semaphore(it))).map(|path| tree.status(path));
+        let is_in_use =
+            |it: &LockStatus| !it.contenders.is_empty() || it.has_value || it.poisoned_by.is_some();
+        Ok(all.filter(is_in_use).collect())
+    })
+}
+
+/// The children that are no part of a lock, and are not the server's own.
+fn subdirectories<'a>(path: &'a LockPath, names: &'a Names) -> impl Iterator<Item = &'a str> {
+    names.iter().map(|name| &**name).filter(|&name| {
+        let is_servers = path.full().is_empty() && name == "zookeeper";
+        !is_servers && !path::is_reserved(name) && name::parse(name).is_none()
+    })
+}
+
+/// What has been read of the tree. Its reads are pipelined, a level at a time.
+struct Snapshot<'a> {
+    call: &'a Call<'a>,
+    epoch: Epoch,
+    /// Whether to pass over what may not be read, below the call's own path.
+    is_lenient: bool,
+    listings: BTreeMap<Arc<str>, (LockPath, Names)>,
+    /// The contenders, the poison marks, and the semaphores' `leases`.
+    nodes: HashMap<Arc<str>, Node>,
+}
+
+impl<'a> Snapshot<'a> {
+    fn new(call: &'a Call<'a>, epoch: Epoch, is_lenient: bool) -> Step<Snapshot<'a>> {
+        call.ask_one(epoch, Request::catch_up())?;
+        Ok(Snapshot {
+            call,
+            epoch,
+            is_lenient,
+            listings: BTreeMap::new(),
+            nodes: HashMap::new(),
+        })
+    }
+
+    fn list(&mut self, paths: Vec<LockPath>) -> Step<()> {
+        let list = |path: &LockPath| match &**path.full() {
+            "" => Request::children("/".into()),
+            _ => Request::children(path.full().clone()),
+        };
+        let replies = self
+            .call
+            .ask_all(self.epoch, paths.iter().map(list).collect())?;
+        for (path, reply) in paths.into_iter().zip(replies) {
+            if self.found(path.full(), &reply)? {
+                (self.listings).insert(path.full().clone(), (path, reply.names()?));
+            }
+        }
+        Ok(())
+    }
+
+    fn read_nodes(&mut self) -> Step<()> {
+        let mut paths = Vec::new();
+        for (directory, names) in self.listings.values() {
+            let is_wanted = |name: &&Arc<str>| {
+                name::parse(name).is_some()
+                    || ***name == *POISON
+                    || (***name == *LEASES && self.has_permits(directory.full()))
+            };
+            paths.extend(names.iter().filter(is_wanted).map(|it| directory.child(it)));
+        }
+        let requests = paths.iter().cloned().map(Request::get).collect();
+        for (path, reply) in paths
+            .into_iter()
+            .zip(self.call.ask_all(self.epoch, requests)?)
+        {
+            if self.found(&path, &reply)? {
+                self.nodes.extend(reply.node()?.map(|node| (path, node)));
+            }
+        }
+        Ok(())
+    }
+
+    fn found(&self, path: &str, reply: &Reply) -> Result<bool, Fault> {
+        match reply.found() {
+            Err(Fault::NoAuth) if self.is_lenient && path != &**self.call.path.full() => {
+                warn!(
+                    "{}: passing over {path:?}, which may not be read",
+                    self.call.path
+                );
+                Ok(false)
+            }
+            result => result,
+        }
+    }
+
+    fn names(&self, path: &LockPath) -> Names {
+        (self.listings.get(path.full())).map_or_else(Names::default, |(_, names)| names.clone())
+    }
+
+    fn has_permits(&self, path: &str) -> bool {
+        let is_permit = |name: &Arc<str>| matches!(name::parse(name), Some((Role::Permit, _)));
+        let leases = self.listings.get(&*format!("{path}/{LEASES}"));
+        leases.is_some_and(|(_, names)| names.iter().any(is_permit))
+    }
+
+    /// The contenders of a directory that were still there to be read, in order.
+    fn queue(&self, directory: &LockPath) -> (Vec<Entry>, Vec<&Node>) {
+        let node = |name: &str| self.nodes.get(&directory.child(name));
+        let queue = Queue::ranked(&self.names(directory), |it| Some(node(it)?.stat.czxid));
+        let entries = queue.entries.into_iter();
+        (entries.filter_map(|entry| node(&entry.name).map(|node| (entry, node)))).unzip()
+    }
+
+    fn status(&self, path: &LockPath) -> LockStatus {
+        let (names, (entries, nodes)) = (self.names(path), self.queue(path));
+        let mut contenders = Vec::new();
+        for (at, (entry, node)) in entries.iter().zip(nodes).enumerate() {
+            let is_holder =
+                entry.role.is_lock() && rule::blockers(&entries[..at], entry).next().is_none();
+            if entry.role != Role::Permit {
+                contenders.push(Contender::new(entry, node, is_holder));
+            }
+        }
+        let is_semaphore = self.has_permits(path.full());
+        if is_semaphore {
+            contenders.extend(self.semaphore(path));
+        }
+        let mark = self.nodes.get(&path.child(POISON));
+        let mark = mark.filter(|mark| !contenders.iter().any(|it| is_running(it, mark)));
+        let is_other = |name: &&str| !(is_semaphore && [LEASES, QUEUE].contains(name));
+        LockStatus {
+            path: path.as_str().into(),
+            poisoned_by: mark.map(|mark| String::from_utf8_lossy(&mark.data).into_owned()),
+            contenders,
+            has_value: names.iter().any(|name| **name == *VALUE),
+            children: subdirectories(path, &names).filter(is_other).count(),
+        }
+    }
+
+    fn semaphore(&self, path: &LockPath) -> Vec<Contender> {
+        let side = |name: &str, role_fits: fn(Role) -> bool| {
+            let (entries, nodes) = self.queue(&path.subdirectory(name));
+            Vec::from_iter(
+                entries
+                    .into_iter()
+                    .zip(nodes)
+                    .filter(|(it, _)| role_fits(it.role)),
+            )
+        };
+        let mut permits = side(LEASES, |role| role == Role::Permit);
+        let queue = side(QUEUE, Role::is_lock);
+        // At the head of the queue, Curator creates its permit node and then waits for room.
+        let recorded = self.nodes.get(&path.child(LEASES));
+        match recorded.and_then(|it| str::from_utf8(&it.data).ok()?.parse().ok()) {
+            Some(count) => permits.truncate(count),
+            None => {
+                let (head, newest) = (queue.first(), permits.last());
+                if head.zip(newest).is_some_and(|((_, head), (_, newest))| {
+                    head.stat.ephemeral_owner == newest.stat.ephemeral_owner
+                        && head.stat.czxid < newest.stat.czxid
+                }) {
+                    permits.pop();
+                }
+            }
+        }
+        let mut contenders = Vec::new();
+        for (directory, side, is_holder) in [(LEASES, permits, true), (QUEUE, queue, false)] {
+            contenders.extend(side.iter().map(|(entry, node)| Contender {
+                mode: Mode::Permit,
+                node: format!("{directory}/{}", entry.name).into(),
+                ..Contender::new(entry, node, is_holder)
+            }));
+        }
+        contenders
+    }
+}
+
+/// Whether the poison mark is that of this contender's section, which has yet to end.
+fn is_running(contender: &Contender, mark: &Node) -> bool {
+    let identity = contender.identity.as_bytes();
+    (contender.is_holder && contender.mode == Mode::Exclusive)
+        && (mark.stat.version == 0 && contender.token < mark.stat.czxid as u64)
+        && [&*mark.data, REVOKE, EVICT].contains(&identity)
+}

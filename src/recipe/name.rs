@@ -1,0 +1,185 @@
+//! The names of contenders. They are Curator's where Curator has one; see docs/format.md.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+/// What a node stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Lock,
+    Read,
+    Write,
+    Permit,
+    /// Waits on a condition variable with a stored value.
+    Waiter,
+    /// Waits on a condition variable with a local value.
+    LocalWaiter,
+    /// Waits at a barrier for this many parties.
+    Party(usize),
+}
+
+/// The subdirectories of a semaphore: its queue, and its permits.
+pub(super) const QUEUE: &str = "locks";
+pub(super) const LEASES: &str = "leases";
+
+const PREFIX: &str = "_c_";
+const MARKERS: [(Role, &str); 6] = [
+    (Role::Lock, "-lock-"),
+    (Role::Read, "-__READ__"),
+    (Role::Write, "-__WRIT__"),
+    (Role::Permit, "-lease-"),
+    (Role::Waiter, "-wait-"),
+    (Role::LocalWaiter, "-local-"),
+];
+/// What counts without Curator's prefix too: to overlook a holder would be to enter beside it.
+const FOREIGN_MARKERS: [(Role, &str); 5] = [
+    (Role::Lock, "-lock-"),
+    (Role::Read, "__READ__"),
+    (Role::Write, "__WRIT__"),
+    (Role::Lock, "__lock__"),
+    (Role::Read, "__rlock__"),
+];
+const PARTY: &str = "-party";
+
+impl Role {
+    /// A name that lacks only its sequence. The UUID finds the node if the create's reply is lost.
+    /// Its first group is the client's `tag`.
+    pub(super) fn fresh_prefix(self, tag: u32) -> String {
+        let random = Uuid::new_v4();
+        let (_, second, third, rest) = random.as_fields();
+        let uuid = Uuid::from_fields(tag, second, third, rest);
+        match self {
+            Role::Party(parties) => format!("{PREFIX}{uuid}{PARTY}{parties}-"),
+            _ => {
+                let marker = MARKERS.iter().find(|(role, _)| *role == self);
+                format!("{PREFIX}{uuid}{}", marker.map_or("", |(_, marker)| marker))
+            }
+        }
+    }
+
+    fn of_prefix(prefix: &str) -> Option<Role> {
+        let find = |markers: &[(Role, &str)]| {
+            markers
+                .iter()
+                .find(|(_, marker)| prefix.ends_with(marker))
+                .map(|&(role, _)| role)
+        };
+        if !prefix.starts_with(PREFIX) {
+            return find(&FOREIGN_MARKERS).or((prefix == "lock-").then_some(Role::Lock));
+        }
+        find(&MARKERS).or_else(|| {
+            let (_, parties) = prefix.strip_suffix('-')?.rsplit_once(PARTY)?;
+            parties.parse().ok().map(Role::Party)
+        })
+    }
+
+    pub(super) fn is_lock(self) -> bool {
+        matches!(self, Role::Lock | Role::Read | Role::Write)
+    }
+
+    /// Whether a contender in this role must wait for an earlier one in the other.
+    pub(super) fn conflicts_with(self, other: Role) -> bool {
+        other.is_lock() && (self, other) != (Role::Read, Role::Read)
+    }
+}
+
+/// The role and sequence of a contender, or `None` for any other child.
+pub(super) fn parse(name: &str) -> Option<(Role, i32)> {
+    let prefix = prefix(name);
+    let sequence = Some(&name[prefix.len()..]).filter(|sequence| sequence.len() >= 10)?;
+    Some((Role::of_prefix(prefix)?, sequence.parse().ok()?))
+}
+
+/// A contender's name without its sequence, or a prefix as it is. It ends in its marker.
+pub(super) fn prefix(name: &str) -> &str {
+    let head = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    // Past its overflow, the sequence can be negative.
+    head.strip_suffix('-')
+        .filter(|head| head.ends_with(['-', '_']))
+        .unwrap_or(head)
+}
+
+/// Whether the name holds a UUID of Curator's kind, so that no later node can have it again.
+pub(super) fn is_unique(name: &str) -> bool {
+    name.starts_with(PREFIX)
+}
+
+/// Whether a contender is likely to be the tagged client's.
+pub(super) fn has_tag(name: &str, tag: u32) -> bool {
+    name.strip_prefix(PREFIX)
+        .and_then(|rest| u32::from_str_radix(rest.get(..8)?, 16).ok())
+        == Some(tag)
+}
+
+/// Whether the directory's counter had run out, so that this number says nothing about order.
+pub(super) fn is_exhausted(sequence: i32) -> bool {
+    !(0..i32::MAX).contains(&sequence)
+}
+
+/// A contender's place in its queue.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Entry {
+    pub name: Arc<str>,
+    pub role: Role,
+    /// Lower is earlier. Only a downgraded writer's two nodes share one.
+    pub rank: i128,
+}
+
+impl Entry {
+    /// `None` for a child that is no contender. Nodes made after the sequence ran out come after
+    /// all others, in the order of the transactions that made them, which `czxid` must then give.
+    pub(super) fn parse(name: &Arc<str>, czxid: impl FnOnce() -> Option<i64>) -> Option<Entry> {
+        let (role, sequence) = parse(name)?;
+        let rank = match is_exhausted(sequence) {
+            true => i128::from(i32::MAX) + i128::from(czxid()?),
+            false => i128::from(sequence),
+        };
+        let name = name.clone();
+        Some(Entry { name, role, rank })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_name_that_the_server_can_give_reads_back() {
+        for role in MARKERS
+            .map(|(role, _)| role)
+            .into_iter()
+            .chain([Role::Party(12)])
+        {
+            for sequence in [0, 7, i32::MAX, i32::MIN, -1] {
+                let name = format!("{}{sequence:010}", role.fresh_prefix(0xab));
+                assert!(has_tag(&name, 0xab) && !has_tag(&name, 0xac));
+                assert_eq!(parse(&name), Some((role, sequence)), "{name}");
+                assert!(
+                    crate::path::clean(&format!("/{name}"), true).is_err(),
+                    "{name}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn foreign_names_are_contenders_and_other_children_are_not() {
+        assert_eq!(parse("9f__lock__0000000003"), Some((Role::Lock, 3)));
+        assert_eq!(parse("9f__rlock__0000000004"), Some((Role::Read, 4)));
+        assert_eq!(parse("job-lock-0000000001"), Some((Role::Lock, 1)));
+        assert_eq!(parse("lock-0000000002"), Some((Role::Lock, 2)));
+        for other in [
+            "",
+            "0",
+            "_value",
+            "locks",
+            "é",
+            "_c_x-lock-",
+            "_c_x-lock-12",
+            "block-0000000001",
+        ] {
+            assert_eq!(parse(other), None, "{other}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Why a lock is poisoned, and the mark that tells other processes.
+//!
+//! A robust holder creates the mark before its section, and deletes it with its node. One that
+//! finds its section failed writes the mark again, once or twice, so its version gives the cause.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::path::{LockPath, POISON};
+use crate::zk::{Node, NodeKind, Request};
+
+/// An earlier holder's failure to finish.
+#[derive(Clone)]
+pub(crate) struct Poison {
+    /// That holder's identity.
+    pub by: Arc<str>,
+    pub cause: Cause,
+}
+
+/// Numbered by the version of the mark.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    /// The holder crashed or lost the lock, and so could not say.
+    Vanished = 0,
+    Panic = 1,
+    /// A guard was dropped, and the write of its change failed.
+    FailedWrite = 2,
+}
+
+impl Poison {
+    pub(super) fn from_mark(mark: &Node) -> Poison {
+        Poison {
+            by: String::from_utf8_lossy(&mark.data).into(),
+            cause: match mark.stat.version {
+                1 => Cause::Panic,
+                2 => Cause::FailedWrite,
+                _ => Cause::Vanished,
+            },
+        }
+    }
+
+    /// The operations that replace an existing mark with one that tells of this.
+    pub(super) fn rewrite_mark(&self, lock: &LockPath) -> Vec<Request> {
+        let (path, data) = (lock.child(POISON), self.by.as_bytes());
+        let mut operations = vec![
+            Request::delete(path.clone()),
+            Request::create(path.clone(), data, NodeKind::Persistent),
+        ];
+        let set = Request::set(path, data, None);
+        operations.extend(std::iter::repeat_n(set, self.cause as usize));
+        operations
+    }
+}
+
+impl fmt::Display for Poison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const REPAIR: &str = "lock with Wait::accept_poison, check the state and call clear_poison";
+        write!(f, "poisoned by {:.200?}, ", self.by)?;
+        match self.cause {
+            Cause::Vanished => write!(f, "which crashed or lost the lock before it finished; {REPAIR}"),
+            Cause::Panic => write!(f, "which panicked while it held the lock; {REPAIR}"),
+            Cause::FailedWrite => f.write_str(
+                "whose write failed in the drop of a guard. The stored value is sound, but may lack that change; \
+                 call clear_poison to go on, and use update or unlock, which report such a failure instead",
+            ),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The semaphore: one node in `leases` for each permit that is out, and a queue in `locks`.
+//!
+//! Safety rests on one rule, which Curator follows too: whoever creates permit nodes counts all of
+//! them afterwards, and goes on only if there are not too many. The queue is for fairness. Only its
+//! head takes permits, so that can collect several without a rival collecting the rest. While the
+//! queue is empty, nobody needs to join it.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use super::giving_up::Patience;
+use super::grant::Grant;
+use super::lock::reach_front;
+use super::name::{LEASES, QUEUE, Role};
+use super::node::{NewNode, OwnedNode};
+use crate::error::{ErrorKind, Result};
+use crate::path::LockPath;
+use crate::session::{Call, Watch};
+use crate::zk::{Fault, Reply, Request, WatchKind};
+
+const FULL: &str = "too few permits are free";
+/// How long a single try that has seen free permits waits for others to pass through the queue,
+/// beyond twenty round trips.
+const PASSING_THROUGH: Duration = Duration::from_millis(300);
+
+struct Acquisition<'a> {
+    call: &'a Call<'a>,
+    queue: LockPath,
+    leases: LockPath,
+    permits: usize,
+    wanted: usize,
+}
+
+/// The semaphore at one moment.
+struct Survey {
+    /// The permit nodes, ours included.
+    taken: usize,
+    is_queue_empty: bool,
+    /// The number of permits that `leases` records, if it records one, and its version.
+    recorded: Option<(Option<usize>, i32)>,
+}
+
+/// Takes `wanted` of the semaphore's `permits`, all or none. `expects_room` is whether the last
+/// acquisition found nobody waiting, and left permits to spare.
+pub(crate) fn acquire_permits(
+    call: &Call<'_>,
+    permits: usize,
+    wanted: usize,
+    expects_room: &AtomicBool,
+) -> Result<Grant> {
+    let acquisition = Acquisition {
+        call,
+        queue: call.path.subdirectory(QUEUE),
+        leases: call.path.subdirectory(LEASES),
+        permits,
+        wanted,
+    };
+    let mut has_collided = false;
+    if expects_room.load(SeqCst) || acquisition.looks_open()? {
+        let (nodes, survey) = acquisition.create_and_count()?;
+        let may_keep = survey.is_queue_empty && acquisition.may_keep(&survey)?;
+        expects_room.store(may_keep && survey.taken + wanted <= permits, SeqCst);
+        has_collided = !may_keep;
+        if may_keep && let Some(grant) = Grant::begin(call, nodes)? {
+            return Ok(grant);
+        }
+    }
+    acquisition.take_in_turn(has_collided)
+}
+
+impl Acquisition<'_> {
+    /// Whether there is room and nobody waits. A wrong number of permits, or a try that cannot
+    /// succeed, is refused here without a write.
+    fn looks_open(&self) -> Result<bool> {
+        let survey = self.survey()?;
+        let has_room = survey.taken + self.wanted <= self.permits;
+        if !has_room {
+            self.call.contend(FULL)?;
+        }
+        let is_ours = survey
+            .recorded
+            .is_none_or(|(it, _)| it.is_none_or(|it| it == self.permits));
+        Ok(has_room && survey.is_queue_empty && is_ours)
+    }
+
+    /// `has_collided` is whether an attempt without the queue has just failed.
+    fn take_in_turn(&self, has_collided: bool) -> Result<Grant> {
+        let call = self.call;
+        let tolerate = |time: Duration| {
+            let end = call.is_single_try().then(|| Instant::now() + time);
+            call.wait_for_rivals_until(end);
+        };
+        loop {
+            tolerate(PASSING_THROUGH + 20 * call.round_trip());
+            let mut patience = Patience::unchanging();
+            let head = reach_front(call, &self.queue, Role::Lock, false, &mut patience)?.node;
+            // The others in that collision are taking their nodes back just now.
+            tolerate(call.round_trip() * if has_collided { 4 } else { 0 });
+            while self.await_room(&head)? {
+                let (nodes, survey) = self.create_and_count()?;
+                // Otherwise someone who had not yet seen the queue came between.
+                if self.may_keep(&survey)? {
+                    // While connected, nobody who hears of the permit finds its holder still queued.
+                    head.leave(call)?;
+                    match Grant::begin(call, nodes)? {
+                        Some(grant) => return Ok(grant),
+                        None => break,
+                    }
+                }
+            }
+        }
+    }
+
+    /// Waits, at the head of the queue, until there is room. False if `head` has lost its place.
+    fn await_room(&self, head: &OwnedNode) -> Result<bool> {
+        let (call, room) = (self.call, self.permits - self.wanted);
+        let own = Watch::new(call, &head.watched.path, WatchKind::Node);
+        let mut survey = self.survey()?;
+        let mut watch = None;
+        while survey.taken > room {
+            call.contend(FULL)?;
+            let watch = watch.insert(Watch::new(call, self.leases.full(), WatchKind::Children));
+            let (taken, seen, epoch) = call.retry(|epoch| {
+                let (request, seen) = watch.request(epoch);
+                Ok((call.ask_one(epoch, request)?.names()?.len(), seen, epoch))
+            })?;
+            if epoch.session != head.session || own.is_gone() {
+                return Ok(false);
+            }
+            if taken > room {
+                call.await_rival(FULL, || {
+                    (watch.has_changed(seen) || own.is_gone()).then_some(())
+                })?;
+            }
+            survey = self.survey()?;
+        }
+        // An idle semaphore takes the number of permits that the head of its queue goes by.
+        if survey.taken == 0 {
+            self.record_permits(&survey)?;
+        }
+        Ok(!own.is_gone())
+    }
+
+    /// Creates the permit nodes and counts, in one round trip.
+    fn create_and_count(&self) -> Result<(Vec<OwnedNode>, Survey)> {
+        let nodes = (0..self.wanted).map(|_| NewNode::new(self.call, &self.leases, Role::Permit));
+        let (nodes, data) = (nodes.collect::<Result<_>>()?, self.permits.to_string());
+        let (nodes, replies) =
+            NewNode::create_all(self.call, nodes, data.as_bytes(), &self.reads())?;
+        Ok((nodes, self.interpret(replies, self.wanted)?))
+    }
+
+    /// Whether the nodes that were created before `survey` are permits.
+    fn may_keep(&self, survey: &Survey) -> Result<bool> {
+        match survey.recorded {
+            _ if survey.taken > self.permits => Ok(false),
+            Some((Some(recorded), _)) => Ok(recorded == self.permits),
+            Some((None, _)) => self.record_permits(survey).map(|()| true),
+            // The directory has gone, and our nodes with it.
+            None => Ok(false),
+        }
+    }
+
+    /// Writes our number of permits into `leases`, unless it is there.
+    fn record_permits(&self, survey: &Survey) -> Result<()> {
+        let Some((_, version)) = (survey.recorded).filter(|it| it.0 != Some(self.permits)) else {
+            return Ok(());
+        };
+        let data = self.permits.to_string().into_bytes();
+        let set = Request::set(self.leases.full().clone(), data, Some(version));
+        self.call
+            .retry(|epoch| match self.call.ask_one(epoch, set.clone())?.ok() {
+                // Someone else has seen to it, or the directory is new.
+                Ok(()) | Err(Fault::NoNode | Fault::BadVersion) => Ok(()),
+                Err(fault) => Err(fault.into()),
+            })
+    }
+
+    /// A node's `Stat` counts its children, so neither directory is listed.
+    fn reads(&self) -> [Request; 2] {
+        let (leases, queue) = (self.leases.full().clone(), self.queue.full().clone());
+        [Request::get(leases), Request::exists(queue)]
+    }
+
+    fn survey(&self) -> Result<Survey> {
+        // Without a sync, a server that lags could refuse a try a permit that has been returned.
+        let sync = self.call.is_single_try().then_some(Request::Sync);
+        let requests: Vec<_> = sync.into_iter().chain(self.reads()).collect();
+        let mut replies = (self.call).retry(|epoch| self.call.ask_all(epoch, requests.clone()))?;
+        self.interpret(replies.split_off(requests.len() - 2), 0)
+    }
+
+    /// Fails if anyone but the holder of our `own` nodes goes by another number of permits.
+    fn interpret(&self, mut replies: Vec<Reply>, own: usize) -> Result<Survey> {
+        let refused = |fault: Fault| self.call.path.error(fault.kind(), fault);
+        let queue = replies[1].stat().map_err(refused)?;
+        let leases = replies.swap_remove(0).node().map_err(refused)?;
+        let mut survey = Survey {
+            taken: leases.as_ref().map_or(0, |node| node.stat.children()),
+            is_queue_empty: queue.is_none_or(|stat| stat.children() == 0),
+            recorded: None,
+        };
+        let Some(leases) = leases else {
+            return Ok(survey);
+        };
+        let recorded = match str::from_utf8(&leases.data).map(str::parse::<usize>) {
+            Ok(Ok(recorded)) if recorded != self.permits && survey.taken > own => {
+                let permits = self.permits;
+                let cause =
+                    format_args!("the semaphore is in use with {recorded} permits, not {permits}");
+                return Err(self.call.path.error(ErrorKind::InvalidInput, cause));
+            }
+            Ok(Ok(recorded)) => Some(recorded),
+            _ if leases.data.is_empty() => None,
+            _ => {
+                let cause = "holds data that is not a semaphore's";
+                return Err(self.leases.error(ErrorKind::InvalidData, cause));
+            }
+        };
+        survey.recorded = Some((recorded, leases.stat.version));
+        Ok(survey)
+    }
+}

@@ -1,0 +1,155 @@
+//! A lock's stored value, for the length of one grant.
+//!
+//! Holders stage their changes and then wait for them to be written. One write is in flight at a
+//! time and carries everything staged before it began, so the holders in a batch share writes.
+
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::error::{Error, Result};
+use crate::zk::Node;
+
+pub(crate) type Bytes = Arc<[u8]>;
+
+/// A value as ZooKeeper has it.
+#[derive(Clone)]
+pub(super) struct Versioned {
+    pub bytes: Bytes,
+    pub version: i32,
+}
+
+impl From<Node> for Versioned {
+    fn from(node: Node) -> Versioned {
+        Versioned {
+            bytes: node.data,
+            version: node.stat.version,
+        }
+    }
+}
+
+/// A changed value.
+pub(crate) struct Encoded {
+    /// What to store.
+    pub bytes: Bytes,
+    /// The same without any fields that were carried over for other programs.
+    pub baseline: Bytes,
+}
+
+pub(crate) struct StoredValue {
+    state: Mutex<State>,
+    write_ended: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// As loaded or last staged. `None` while nothing is stored.
+    latest: Option<Bytes>,
+    /// The version in ZooKeeper. `None` while nothing is stored there.
+    version: Option<i32>,
+    /// The holder's own encoding of `latest`. A change is told by comparing with this, because a
+    /// map's order or another writer's spacing would look like one.
+    baseline: Bytes,
+    /// The holder's copy was in use during a panic.
+    is_spoiled: bool,
+    /// Changes are numbered from 1.
+    staged: u64,
+    written: u64,
+    is_writing: bool,
+    /// The last change that a failed write carried, and the error.
+    failure: Option<(u64, Error)>,
+}
+
+/// Stands for a change, and all those before it.
+pub(crate) struct Ticket(u64);
+
+impl StoredValue {
+    pub(super) fn new(found: Option<Versioned>) -> StoredValue {
+        let (latest, version) = found.map(|it| (it.bytes, it.version)).unzip();
+        StoredValue {
+            state: Mutex::new(State {
+                latest,
+                version,
+                ..State::default()
+            }),
+            write_ended: Condvar::new(),
+        }
+    }
+
+    /// As loaded or last staged. `None` while nothing is stored.
+    pub(crate) fn latest(&self) -> Option<Bytes> {
+        self.state.lock().latest.clone()
+    }
+
+    pub(crate) fn baseline(&self) -> Bytes {
+        self.state.lock().baseline.clone()
+    }
+
+    /// An exclusive holder has decoded a copy of its own, which encodes as `baseline`.
+    pub(crate) fn begin_section(&self, baseline: Bytes) {
+        let mut state = self.state.lock();
+        (state.baseline, state.is_spoiled) = (baseline, false);
+    }
+
+    pub(crate) fn spoil(&self) {
+        self.state.lock().is_spoiled = true;
+    }
+
+    pub(crate) fn is_spoiled(&self) -> bool {
+        self.state.lock().is_spoiled
+    }
+
+    /// A holder that changed nothing gets a ticket too: what it read may not be durable yet.
+    pub(crate) fn stage(&self, change: Option<Encoded>) -> Ticket {
+        let mut state = self.state.lock();
+        if let Some(change) = change {
+            (state.latest, state.baseline) = (Some(change.bytes), change.baseline);
+            state.staged += 1;
+        }
+        Ticket(state.staged)
+    }
+
+    /// Returns once the ticket's change is durable. `write` stores bytes over a version, and returns
+    /// the new one. `lost` is the error for a change that follows a failed write.
+    pub(super) fn settle(
+        &self,
+        ticket: Ticket,
+        write: impl Fn(Bytes, Option<i32>) -> Result<i32>,
+        lost: impl Fn() -> Error,
+    ) -> Result<()> {
+        let mut state = self.state.lock();
+        while state.written < ticket.0 {
+            match (&state.failure, state.latest.clone()) {
+                (Some((last, error)), _) if ticket.0 <= *last => return Err(error.clone()),
+                (Some(_), _) | (_, None) => return Err(lost()),
+                _ if state.is_writing => self.write_ended.wait(&mut state),
+                (None, Some(bytes)) => {
+                    let (last, version) = (state.staged, state.version);
+                    state.is_writing = true;
+                    match MutexGuard::unlocked(&mut state, || write(bytes, version)) {
+                        Ok(version) => (state.written, state.version) = (last, Some(version)),
+                        Err(error) => state.failure = Some((last, error)),
+                    }
+                    state.is_writing = false;
+                    self.write_ended.notify_all();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What ZooKeeper has, if everything staged is known to have been written.
+    pub(super) fn durable(&self) -> Option<Option<Versioned>> {
+        let state = self.state.lock();
+        let found = state.latest.clone().zip(state.version);
+        (state.written == state.staged)
+            .then(|| found.map(|(bytes, version)| Versioned { bytes, version }))
+    }
+
+    /// Notes a change that was written outside `settle`, while nothing was staged.
+    pub(super) fn note_written(&self, change: &Encoded, version: i32) {
+        let mut state = self.state.lock();
+        (state.latest, state.version) = (Some(change.bytes.clone()), Some(version));
+        state.baseline = change.baseline.clone();
+    }
+}

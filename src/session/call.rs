@@ -1,0 +1,416 @@
+//! One blocking call of a user: every request that it makes and every sleep, under one [`Wait`].
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+
+use super::cleanup::Cleanup;
+use super::core::Session;
+use super::deadline::{Deadline, GRACE};
+use crate::error::{Error, ErrorKind, Result};
+use crate::logging::log_now;
+use crate::metrics::{self, Event};
+use crate::parker::{Parker, Parkers};
+use crate::path::LockPath;
+use crate::retry::Retry;
+use crate::wait::{Cancel, Limit, Wait};
+use crate::zk::{Epoch, Fault, Order, Pending, Reply, Request};
+
+/// Why a try inside [`Call::retry`] stopped short.
+pub(crate) enum Stop {
+    /// If it is transient, the try is made again.
+    Fault(Fault),
+    Error(Error),
+}
+
+pub(crate) type Step<T> = Result<T, Stop>;
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Stop {
+        Stop::Fault(fault)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Stop {
+        Stop::Error(error)
+    }
+}
+
+pub(crate) struct Call<'a> {
+    pub session: &'a Arc<Session>,
+    pub path: &'a LockPath,
+    pub parker: Arc<Parker>,
+    deadline: Deadline,
+    cancel: Option<&'a Cancel>,
+    /// The parker is registered with the session and the `Cancel`.
+    is_listening: Cell<bool>,
+    /// Disconnects when every node that this call made has been deleted.
+    removals: RefCell<Option<(Sender<()>, Receiver<()>)>>,
+}
+
+impl<'a> Call<'a> {
+    /// Runs `body` as a call on the `primitive` at `path`. If it fails, this waits a little for
+    /// the nodes that it abandoned to be deleted.
+    pub(crate) fn run<T>(
+        session: &'a Arc<Session>,
+        primitive: &'static str,
+        path: &'a LockPath,
+        wait: &'a Wait,
+        body: impl FnOnce(&Call<'a>) -> Result<T>,
+    ) -> Result<T> {
+        if session.process.has_forked() {
+            let cause = "the client belongs to the process that this one was forked from; connect a new one";
+            return Err(path.error(ErrorKind::Closed, cause));
+        }
+        let busy = session.busy();
+        let call = Call {
+            session,
+            path,
+            parker: Arc::default(),
+            deadline: Deadline::new(wait.limit(), session.settings.config.connection_timeout),
+            cancel: wait.cancel.as_ref(),
+            is_listening: Cell::new(false),
+            removals: RefCell::new(None),
+        };
+        call.check_ended()?;
+        let result = body(&call).inspect_err(|_| call.await_removals(Duration::ZERO));
+        drop((call, busy));
+        result.inspect_err(|error| match error.kind() {
+            ErrorKind::TimedOut => {
+                metrics::count(Event::Timeout(primitive));
+                log_now!(Debug, "{error}");
+            }
+            ErrorKind::WouldBlock | ErrorKind::Cancelled | ErrorKind::Closed => {
+                log_now!(Debug, "{error}");
+            }
+            _ => log_now!(Warn, "{error}"),
+        })
+    }
+
+    /// Whether nothing but the servers' absence can end this call early.
+    pub(crate) fn is_patient(&self) -> bool {
+        self.deadline.limit == Limit::None && self.cancel.is_none()
+    }
+
+    /// Whether this call waits for the server but not for a rival.
+    pub(crate) fn is_single_try(&self) -> bool {
+        matches!(self.deadline.limit, Limit::NoWait | Limit::Overdue)
+    }
+
+    pub(crate) fn has_given_up_on_server(&self) -> bool {
+        self.deadline.has_given_up.get()
+    }
+
+    pub(crate) fn started(&self) -> Instant {
+        self.deadline.started
+    }
+
+    pub(crate) fn limit(&self) -> Limit {
+        self.deadline.limit
+    }
+
+    pub(crate) fn round_trip(&self) -> Duration {
+        self.session.status.connection.round_trip()
+    }
+
+    /// Runs `requests` in the current epoch, and again if they are interrupted or throttled, so
+    /// they must be safe to repeat. Any other fault that they return fails the call.
+    pub(crate) fn retry<T>(&self, mut requests: impl FnMut(Epoch) -> Step<T>) -> Result<T> {
+        let (mut failed, mut first_failure) = (None, None);
+        let mut failures = 0;
+        loop {
+            self.check_ended()?;
+            self.check_server_time(self.deadline.for_server(|| self.round_trip()))?;
+            let epoch =
+                self.await_server(|| self.session.epoch().filter(|&it| Some(it) != failed))?;
+            let fault = match requests(epoch) {
+                Ok(value) => return Ok(value),
+                Err(Stop::Error(error)) => return Err(error),
+                Err(Stop::Fault(fault)) => fault,
+            };
+            // Connects may succeed while this request keeps breaking the connection.
+            let gives_up = self.out_of_patience(*first_failure.get_or_insert_with(Instant::now));
+            let is_hopeless = failures >= 3 && gives_up.is_some_and(|end| end <= Instant::now());
+            match fault {
+                Fault::Interrupted if is_hopeless => return Err(self.unavailable()),
+                Fault::Interrupted => failed = Some(epoch),
+                Fault::Throttled if !is_hopeless => self.back_off(failures)?,
+                fault => return Err(self.path.error(fault.kind(), fault)),
+            }
+            failures = u32::saturating_add(failures, 1);
+        }
+    }
+
+    /// Sends requests that the server executes in this order, and returns at once.
+    pub(crate) fn send(
+        &self,
+        epoch: Epoch,
+        requests: impl IntoIterator<Item = Request, IntoIter: ExactSizeIterator>,
+    ) -> Pending {
+        (self.session.link).send(epoch, requests, Order::Strict, &self.parker)
+    }
+
+    /// Sleeps until the replies have come. Stops if any was interrupted or throttled.
+    pub(crate) fn wait(&self, pending: Pending) -> Step<Vec<Reply>> {
+        let replies = self.await_server(|| pending.take())?;
+        replies.iter().try_for_each(check_transient)?;
+        Ok(replies)
+    }
+
+    /// Makes requests in one round trip, in this order.
+    pub(crate) fn ask<const N: usize>(
+        &self,
+        epoch: Epoch,
+        requests: [Request; N],
+    ) -> Step<[Reply; N]> {
+        let replies = self.wait(self.send(epoch, requests))?;
+        Ok(replies.try_into().map_err(|_| Fault::Interrupted)?)
+    }
+
+    /// Makes any number of requests, as many at a time as the link can take. They are executed in
+    /// order, but for listings and reads of values, which may come later.
+    pub(crate) fn ask_all(&self, epoch: Epoch, requests: Vec<Request>) -> Step<Vec<Reply>> {
+        self.wait((self.session.link).send(epoch, requests, Order::Loose, &self.parker))
+    }
+
+    pub(crate) fn ask_one(&self, epoch: Epoch, request: Request) -> Step<Reply> {
+        let link = self.is_patient().then_some(&self.session.link);
+        match link.and_then(|link| link.ask_blocking(epoch, &request)) {
+            Some(reply) => check_transient(&reply).map(|()| reply),
+            None => self.ask(epoch, [request]).map(|[reply]| reply),
+        }
+    }
+
+    /// Runs a clean-up on this thread, as a step of this call.
+    pub(crate) fn complete(&self, epoch: Epoch, cleanup: &mut impl Cleanup) -> Step<()> {
+        let mut requests = cleanup.begin(epoch);
+        while !requests.is_empty() {
+            requests = cleanup.resume(epoch, self.ask_all(epoch, requests)?);
+        }
+        Ok(())
+    }
+
+    /// Waits for rivals until `end` instead of what the call's limit says, or by that again if
+    /// `None`. It does nothing to a call without a limit.
+    pub(crate) fn wait_for_rivals_until(&self, end: Option<Instant>) {
+        self.deadline.set_for_rivals(end);
+    }
+
+    /// Call on finding `obstacle` in the way. Fails if this call may not wait for it, and otherwise
+    /// returns until when it may.
+    pub(crate) fn contend(&self, obstacle: &str) -> Result<Option<Instant>> {
+        match self.deadline.for_rivals() {
+            Some(end) if end <= Instant::now() => Err(self.blocked(obstacle)),
+            end => Ok(end),
+        }
+    }
+
+    /// The error for a call whose time is up while `obstacle` is in its way.
+    pub(crate) fn blocked(&self, obstacle: &str) -> Error {
+        let waited = self.deadline.started.elapsed();
+        match self.deadline.limit {
+            Limit::NoWait => self.path.error(ErrorKind::WouldBlock, obstacle),
+            _ if self.session.epoch().is_none() => self.timed_out(),
+            _ => {
+                let cause = format_args!("timed out after {waited:.1?}: {obstacle}");
+                self.path.error(ErrorKind::TimedOut, cause)
+            }
+        }
+    }
+
+    /// Sleeps until `ready` has a value, for something that `obstacle` stands in the way of.
+    pub(crate) fn await_rival<T>(
+        &self,
+        obstacle: &str,
+        ready: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
+        self.sleep_until(ready, || self.contend(obstacle))
+    }
+
+    /// Sleeps until `ready` has a value, for something that only the server has yet to do.
+    pub(crate) fn await_server<T>(&self, ready: impl FnMut() -> Option<T>) -> Result<T> {
+        let end = self.deadline.for_server(|| self.round_trip());
+        let result = self.sleep_until(ready, || self.check_server_time(end));
+        let is_late = |error: &Error| error.kind() != ErrorKind::Cancelled;
+        self.deadline
+            .note_wait(!result.as_ref().is_err_and(is_late));
+        result
+    }
+
+    /// Sleeps until `ready` has a value or it is `end`, for something that `obstacle` stands in the
+    /// way of.
+    pub(crate) fn await_rival_or<T>(
+        &self,
+        end: Instant,
+        obstacle: &str,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.sleep_until(
+            || {
+                ready()
+                    .map(Some)
+                    .or((end <= Instant::now()).then_some(None))
+            },
+            || Ok(Some(self.contend(obstacle)?.map_or(end, |it| it.min(end)))),
+        )
+    }
+
+    fn check_server_time(&self, end: Option<Instant>) -> Result<Option<Instant>> {
+        match (end, self.deadline.limit) {
+            (Some(end), Limit::NoWait) if end <= Instant::now() => Err(self.unavailable()),
+            (Some(end), _) if end <= Instant::now() => Err(self.timed_out()),
+            _ => Ok(end),
+        }
+    }
+
+    fn back_off(&self, failures: u32) -> Result<()> {
+        let pause = Retry::throttled(failures);
+        let (resume, end) = (Instant::now() + pause, self.deadline.for_server(|| pause));
+        self.sleep_until(
+            || (resume <= Instant::now()).then_some(()),
+            || match end {
+                Some(end) if end <= Instant::now() && self.deadline.limit == Limit::NoWait => {
+                    Err(self.path.error(ErrorKind::Unavailable, Fault::Throttled))
+                }
+                Some(end) if end <= Instant::now() => Err(self
+                    .timed_out()
+                    .adding(format_args!(": {}", Fault::Throttled))),
+                _ => Ok(Some(end.map_or(resume, |end| end.min(resume)))),
+            },
+        )?;
+        // A single try has no other limit on how often it is throttled.
+        match self.deadline.limit == Limit::Overdue && failures >= 3 {
+            true => Err(self.path.error(ErrorKind::TimedOut, Fault::Throttled)),
+            false => Ok(()),
+        }
+    }
+
+    /// `ready` is asked again whenever the parker is unparked or the connection changes. `alarm`
+    /// says when to ask at the latest, or ends the wait.
+    fn sleep_until<T>(
+        &self,
+        mut ready: impl FnMut() -> Option<T>,
+        alarm: impl Fn() -> Result<Option<Instant>>,
+    ) -> Result<T> {
+        loop {
+            if let Some(value) = ready() {
+                return Ok(value);
+            }
+            if !self.is_listening.replace(true) {
+                self.sources().for_each(|parkers| parkers.add(&self.parker));
+                continue;
+            }
+            self.check_ended()?;
+            let alarms = [alarm()?, self.check_outage()?];
+            self.parker.park(alarms.into_iter().flatten().min());
+        }
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &Parkers> {
+        let cancel = self.cancel.map(Cancel::parkers);
+        cancel.into_iter().chain([&self.session.status.parkers])
+    }
+
+    fn check_ended(&self) -> Result<()> {
+        let kind = if self.cancel.is_some_and(Cancel::is_cancelled) {
+            ErrorKind::Cancelled
+        } else if self.session.status.connection.is_closed() {
+            ErrorKind::Closed
+        } else {
+            return Ok(());
+        };
+        Err(self.path.error(kind, Error::from(kind)))
+    }
+
+    /// Fails if waiting for a server is no use, and otherwise returns when it will no longer be.
+    fn check_outage(&self) -> Result<Option<Instant>> {
+        let Some(outage) = self.session.status.connection.outage() else {
+            return Ok(None);
+        };
+        if outage.is_first && outage.failure.denied {
+            let cause = format_args!("cannot connect to ZooKeeper at {}", outage.failure.cause);
+            return Err(self.path.error(ErrorKind::PermissionDenied, cause));
+        }
+        match self.out_of_patience(outage.since) {
+            Some(end) if end <= Instant::now() => Err(self.unavailable()),
+            end => Ok(end),
+        }
+    }
+
+    /// When the retry policy ends a call without a deadline.
+    fn out_of_patience(&self, trouble_began: Instant) -> Option<Instant> {
+        let patience = self.session.settings.config.retry.patience();
+        let patience = patience.filter(|_| self.deadline.limit == Limit::None)?;
+        (trouble_began.max(self.deadline.started)).checked_add(patience)
+    }
+
+    fn timed_out(&self) -> Error {
+        let waited = self.deadline.started.elapsed();
+        let during = match (
+            self.session.epoch(),
+            self.session.status.connection.outage(),
+        ) {
+            (Some(_), _) => " while waiting for the server".into(),
+            (None, None) => " while no server answered".into(),
+            (None, Some(outage)) => format!(" while no server answered ({})", outage.failure.cause),
+        };
+        let cause = format_args!("timed out after {waited:.1?}{during}");
+        self.path.error(ErrorKind::TimedOut, cause)
+    }
+
+    fn unavailable(&self) -> Error {
+        let outage = self.session.status.connection.outage();
+        let cause = outage.as_ref().map_or(
+            "a request got no reply; a server hangs up on one that is too large for its jute.maxbuffer",
+            |outage| &outage.failure.cause,
+        );
+        let cause = format_args!("no ZooKeeper server answers ({cause})");
+        self.path.error(ErrorKind::Unavailable, cause)
+    }
+
+    /// Each node of this call keeps one of these until it has been deleted.
+    pub(crate) fn removal_signal(&self) -> Sender<()> {
+        let mut removals = self.removals.borrow_mut();
+        let (sender, _) = removals.get_or_insert_with(|| crossbeam_channel::bounded(0));
+        sender.clone()
+    }
+
+    /// Waits for this call's abandoned nodes to be deleted: until its deadline and `extra` more,
+    /// and only while a server answers.
+    pub(crate) fn await_removals(&self, extra: Duration) {
+        let Some((_, removed)) = self
+            .removals
+            .take()
+            .map(|(it, removed)| (drop(it), removed))
+        else {
+            return;
+        };
+        let connection = &self.session.status.connection;
+        let Some(epoch) = connection.epoch().filter(|_| !connection.is_closed()) else {
+            return;
+        };
+        let time = self.deadline.for_removal(connection.round_trip());
+        // This wait cannot be cancelled, so it must be short for a call that can.
+        let limits = [time, self.cancel.map(|_| GRACE)].into_iter().flatten();
+        let limits = limits.map(|time| time.saturating_add(extra));
+        let _ = removed.recv_timeout(limits.fold(epoch.read_timeout(), Duration::min));
+    }
+}
+
+fn check_transient(reply: &Reply) -> Step<()> {
+    match reply.fault() {
+        Some(fault) if fault.is_transient() => Err(fault.into()),
+        _ => Ok(()),
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        if self.is_listening.get() {
+            (self.sources()).for_each(|parkers| parkers.remove(&self.parker));
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Watches this client's own nodes, so that it notices when someone else deletes one or writes a
+//! request into one, and answers those requests.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::cleanup::Cleanup;
+use super::core::Session;
+use super::watch::{Seen, Watch};
+use super::watch_table::EVICT;
+use crate::zk::{Epoch, Reply, Request};
+
+/// Sets the watches on those of our nodes that have none.
+pub(super) struct WatchOwnNodes {
+    session: Arc<Session>,
+    /// Younger nodes are left alone, which spares short holds the request.
+    min_age: Duration,
+    watches: Vec<(Watch, Seen)>,
+}
+
+impl WatchOwnNodes {
+    pub(super) fn new(session: &Arc<Session>, min_age: Duration) -> WatchOwnNodes {
+        WatchOwnNodes {
+            session: session.clone(),
+            min_age,
+            watches: Vec::new(),
+        }
+    }
+}
+
+impl Cleanup for WatchOwnNodes {
+    fn begin(&mut self, epoch: Epoch) -> Vec<Request> {
+        let mut requests = Vec::new();
+        self.watches.clear();
+        for (node, since) in self.session.status.nodes.staying() {
+            if since.elapsed() >= self.min_age && node.needs_arming(epoch.connection) {
+                let watch = Watch::silent(&self.session, &node.path);
+                let (request, seen) = watch.begin_arming(epoch);
+                requests.push(request);
+                self.watches.push((watch, seen));
+            }
+        }
+        requests
+    }
+
+    fn resume(&mut self, _: Epoch, replies: Vec<Reply>) -> Vec<Request> {
+        for ((watch, seen), reply) in self.watches.drain(..).zip(replies) {
+            // A node that may not be read stays unwatched, and is tried again at the next tick.
+            let _ = watch.finish_arming(seen, reply);
+        }
+        Vec::new()
+    }
+}
+
+/// The answers to the requests that others have written into our nodes.
+pub(super) struct Answers(Vec<Request>);
+
+impl Answers {
+    /// Tell the listeners of leases before starting this, as the delete of an evicted holder's node
+    /// lets its successor in.
+    pub(super) fn collect(session: &Session) -> Answers {
+        let nodes = session.status.nodes.staying().into_iter();
+        let answers = nodes.filter_map(|(node, _)| {
+            let (path, read) = (node.path.clone(), node.take_request()?);
+            Some(match *read.data == *EVICT {
+                true => Request::delete(path),
+                // The request took the place of our identity, which people still want to see.
+                false => Request::set(path, session.identity(), Some(read.stat.version)),
+            })
+        });
+        Answers(answers.collect())
+    }
+}
+
+impl Cleanup for Answers {
+    fn begin(&mut self, _: Epoch) -> Vec<Request> {
+        self.0.clone()
+    }
+}

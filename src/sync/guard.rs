@@ -1,0 +1,191 @@
+//! A value together with the raw guard that protects it: the inside of every public guard.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use super::member::{Part, Share};
+use super::raw::{Change, Exit, RawGuard};
+use super::value::Differ;
+use crate::error::{ErrorKind, Result};
+use crate::recipe::Removed;
+use crate::session::Lease;
+use crate::wait::Wait;
+
+/// `V` is the way to the value.
+pub(super) struct Guard<V: Deref> {
+    /// `None` only once the guard has been consumed.
+    parts: Option<(V, RawGuard)>,
+    /// `None` unless this guard writes a stored value.
+    differ: Option<Differ<V::Target>>,
+    is_borrowed_mutably: bool,
+    /// It is in a multi-lock's `update`, which alone may write its value.
+    is_enlisted: bool,
+    /// Not `Send`, whatever features `parking_lot` is built with.
+    _thread: PhantomData<std::sync::MutexGuard<'static, ()>>,
+}
+
+const CONSUMED: &str = "a guard is not used after it has been consumed";
+
+impl<V: Deref> Guard<V> {
+    pub(super) fn new(parts: (V, RawGuard), differ: Option<Differ<V::Target>>) -> Guard<V> {
+        Guard {
+            parts: Some(parts),
+            differ,
+            is_borrowed_mutably: false,
+            is_enlisted: false,
+            _thread: PhantomData,
+        }
+    }
+
+    fn raw(&self) -> &RawGuard {
+        &self.parts.as_ref().expect(CONSUMED).1
+    }
+
+    pub(super) fn lease(&self) -> Lease {
+        self.raw().lease.clone()
+    }
+
+    pub(super) fn value(&self) -> &V::Target {
+        &self.parts.as_ref().expect(CONSUMED).0
+    }
+
+    pub(super) fn value_mut(&mut self) -> &mut V::Target
+    where
+        V: DerefMut,
+    {
+        self.is_borrowed_mutably = true;
+        self.value_to_test()
+    }
+
+    /// For a condvar's condition. That takes `&mut T` as in std, but must not store this process's
+    /// initial value just by looking at it.
+    pub(super) fn value_to_test(&mut self) -> &mut V::Target
+    where
+        V: DerefMut,
+    {
+        &mut self.parts.as_mut().expect(CONSUMED).0
+    }
+
+    pub(super) fn unlock(mut self) -> Result<()> {
+        self.release(Exit::Unlock)
+    }
+
+    #[cfg(feature = "serde")]
+    pub(super) fn save(&mut self) -> Result<()> {
+        self.raw().save(self.own_change(Exit::Unlock))
+    }
+
+    #[cfg(feature = "serde")]
+    pub(super) fn discard(mut self) -> Result<()> {
+        self.differ = None;
+        self.unlock()
+    }
+
+    /// Runs `change` on the value, and writes that only if it returns `Ok`.
+    #[cfg(feature = "serde")]
+    pub(super) fn update<R, E: From<crate::Error>>(
+        mut self,
+        change: impl FnOnce(&mut V::Target) -> Result<R, E>,
+    ) -> Result<R, E>
+    where
+        V: DerefMut,
+    {
+        match change(self.value_mut()) {
+            Ok(result) => Ok(self.unlock().map(|()| result)?),
+            Err(error) => {
+                let _ = self.discard();
+                Err(error)
+            }
+        }
+    }
+
+    /// `share` turns exclusive access to the value into shared access.
+    pub(super) fn downgrade<R: Deref>(mut self, share: impl FnOnce(V) -> R) -> Result<Guard<R>> {
+        let reader = self.raw().prepare_downgrade(self.own_change(Exit::Unlock));
+        self.differ = None;
+        let reader = reader?;
+        let (value, mut raw) = self.parts.take().expect(CONSUMED);
+        let value = share(value);
+        raw.finish_downgrade(reader);
+        Ok(Guard::new((value, raw), None))
+    }
+
+    fn change(&self) -> Change {
+        match self.differ.zip(self.parts.as_ref()) {
+            Some((_, (_, raw))) if raw.lease.is_inherited() => Ok(None),
+            Some((differ, (value, raw))) => differ(value, raw, self.is_borrowed_mutably),
+            None => Ok(None),
+        }
+    }
+
+    /// The change, if it is for this guard to write it.
+    fn own_change(&self, exit: Exit) -> Change {
+        let raw = self.raw();
+        match exit {
+            _ if self.differ.is_none() || raw.is_unwinding() => Ok(None),
+            Exit::Drop if self.is_enlisted || !raw.is_alone() => Ok(None),
+            Exit::Unlock if self.is_enlisted => {
+                let cause = "a guard cannot write by itself inside a multi-lock's update";
+                Err(raw.lock.path.error(ErrorKind::InvalidInput, cause))
+            }
+            _ => self.change(),
+        }
+    }
+
+    fn release(&mut self, exit: Exit) -> Result<()> {
+        if self.parts.is_none() {
+            return Ok(());
+        }
+        let change = self.own_change(exit);
+        let (value, raw) = self.parts.take().expect(CONSUMED);
+        // The value is let go first: whoever gets the lock next expects to find it free.
+        drop(value);
+        raw.release(change, exit)
+    }
+}
+
+impl<V: Deref> Part for Guard<V> {
+    fn is_held(&self) -> bool {
+        self.raw().lease.is_held()
+    }
+
+    fn confirm(&self, wait: &Wait) -> Result<()> {
+        let raw = self.raw();
+        match raw.lock.options.is_robust {
+            true => raw
+                .lock
+                .call("multi", wait, |call| raw.mark(call).map(drop)),
+            false => Ok(()),
+        }
+    }
+
+    fn abandon(&mut self) -> Removed {
+        let (value, mut raw) = self.parts.take().expect(CONSUMED);
+        drop(value);
+        raw.abandon()
+    }
+
+    fn enlist(&mut self) -> Result<Share> {
+        self.is_enlisted = true;
+        // The outer guard shares the value, and would write a change that had been called off.
+        match self.differ.is_none() || self.raw().is_alone() {
+            true => Ok(Share(self.raw().grant().clone(), None)),
+            false => {
+                let cause = "this thread has a guard of this stored mutex already, so it cannot join an update";
+                Err(self.raw().lock.path.error(ErrorKind::InvalidInput, cause))
+            }
+        }
+    }
+
+    fn share(&self) -> Result<Share> {
+        let raw = self.raw();
+        Ok(Share(raw.grant().clone(), raw.check(self.change())?))
+    }
+}
+
+impl<V: Deref> Drop for Guard<V> {
+    fn drop(&mut self) {
+        // Whatever went wrong has been logged, and has poisoned the lock if data is at stake.
+        let _ = self.release(Exit::Drop);
+    }
+}

@@ -1,0 +1,91 @@
+//! The guards that the current thread has, by client and path. Guards cannot leave their thread, so
+//! this is all it takes to see a self-deadlock or a reentry.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use crate::recipe::{Grant, Role};
+
+/// How a lock is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Mutex,
+    Reentrant,
+    Read,
+    Write,
+}
+
+impl Access {
+    pub(crate) fn is_exclusive(self) -> bool {
+        self != Access::Read
+    }
+
+    pub(super) fn role(self) -> Role {
+        match self {
+            Access::Mutex | Access::Reentrant => Role::Lock,
+            Access::Read => Role::Read,
+            Access::Write => Role::Write,
+        }
+    }
+
+    /// The label in metrics.
+    pub(super) fn primitive(self) -> &'static str {
+        match self {
+            Access::Mutex | Access::Reentrant => "mutex",
+            Access::Read => "read",
+            Access::Write => "write",
+        }
+    }
+}
+
+/// A client's id and a full path.
+pub(super) type Key = (u64, Arc<str>);
+
+/// One guard.
+#[derive(Clone)]
+pub(super) struct Holding {
+    /// The address of its lock object.
+    pub object: usize,
+    pub access: Access,
+    pub grant: Arc<Grant>,
+}
+
+type Table = BTreeMap<Key, Vec<Holding>>;
+
+thread_local! {
+    /// It has no destructor, so it still works in the destructors of the user's own thread-locals.
+    /// It owns no memory while it is empty.
+    static TABLE: ManuallyDrop<RefCell<Table>> = const { ManuallyDrop::new(RefCell::new(Table::new())) };
+}
+
+fn with<T: Default>(action: impl FnOnce(&mut Table) -> T) -> T {
+    (TABLE.try_with(|table| action(&mut table.borrow_mut()))).unwrap_or_default()
+}
+
+pub(super) fn all(key: &Key) -> Vec<Holding> {
+    with(|table| table.get(key).cloned().unwrap_or_default())
+}
+
+pub(super) fn add(key: &Key, holding: Holding) {
+    with(|table| table.entry(key.clone()).or_default().push(holding));
+}
+
+pub(super) fn remove(key: &Key, object: usize, grant: &Arc<Grant>) {
+    with(|table| {
+        let Some(list) = table.get_mut(key) else {
+            return;
+        };
+        let is_it = |it: &Holding| it.object == object && Arc::ptr_eq(&it.grant, grant);
+        if let Some(at) = list.iter().position(is_it) {
+            list.swap_remove(at);
+        }
+        if list.is_empty() {
+            table.remove(key);
+        }
+        if table.is_empty() {
+            *table = Table::new();
+        }
+    });
+}

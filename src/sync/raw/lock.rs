@@ -1,0 +1,130 @@
+//! One lock object: its path, its options, and what this process remembers of it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::batch::Batch;
+use super::holding::Key;
+use super::local_lock::LocalLock;
+use crate::error::{Error, ErrorKind, Result};
+use crate::path::LockPath;
+use crate::recipe::{Expectation, Poison};
+use crate::session::{Call, Client};
+use crate::wait::Wait;
+
+pub(crate) struct RawLock {
+    pub path: LockPath,
+    pub options: Options,
+    /// A write has dropped fields of the stored value, and that has been logged.
+    #[cfg_attr(not(feature = "serde"), expect(dead_code))]
+    pub has_warned_of_fields: AtomicBool,
+    pub(super) key: Key,
+    pub(super) poison: Mutex<Option<Poison>>,
+    pub(super) expectation: Expectation,
+    pub(super) local: Arc<LocalLock>,
+    pub(super) batch: Option<Arc<Batch>>,
+    pub client: Client,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Options {
+    pub is_stored: bool,
+    pub is_robust: bool,
+    pub keeps_unknown_fields: bool,
+    /// The length of a batch's slice.
+    pub slice: Option<Duration>,
+}
+
+impl RawLock {
+    pub(crate) fn new(client: &Client, path: &str, is_stored: bool) -> Result<Arc<RawLock>> {
+        let path = client.lock_path(path)?;
+        Ok(Arc::new(RawLock {
+            key: (client.session().id, path.full().clone()),
+            path,
+            options: Options {
+                is_stored,
+                ..Options::default()
+            },
+            has_warned_of_fields: AtomicBool::new(false),
+            poison: Mutex::default(),
+            expectation: Expectation::default(),
+            local: Arc::default(),
+            batch: None,
+            client: client.clone(),
+        }))
+    }
+
+    /// The same lock object with other options.
+    pub(crate) fn with(&self, change: impl FnOnce(&mut Options)) -> Arc<RawLock> {
+        let mut options = self.options;
+        change(&mut options);
+        Arc::new(RawLock {
+            path: self.path.clone(),
+            options,
+            has_warned_of_fields: AtomicBool::new(false),
+            key: self.key.clone(),
+            poison: Mutex::new(self.poison.lock().clone()),
+            expectation: Expectation::default(),
+            local: self.local.clone(),
+            batch: options.slice.map(|slice| Batch::new(slice).into()),
+            client: self.client.clone(),
+        })
+    }
+
+    /// Tells this object from the others on its path.
+    pub(super) fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    pub(crate) fn call<T>(
+        &self,
+        primitive: &'static str,
+        wait: &Wait,
+        body: impl FnOnce(&Call<'_>) -> Result<T>,
+    ) -> Result<T> {
+        Call::run(self.client.session(), primitive, &self.path, wait, body)
+    }
+
+    pub(crate) fn is_poisoned(&self) -> bool {
+        self.poison.lock().is_some()
+    }
+
+    pub(crate) fn check_poison(&self) -> Result<()> {
+        match &*self.poison.lock() {
+            Some(poison) => Err(self.path.error(ErrorKind::Poisoned, poison)),
+            None => Ok(()),
+        }
+    }
+
+    /// The error for a guard that was leaked with `mem::forget` and still borrows the value.
+    pub(crate) fn leaked(&self) -> Error {
+        let cause = "a guard of this lock was leaked, and still has the value";
+        self.path.error(ErrorKind::Deadlock, cause)
+    }
+
+    pub(crate) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(name)
+            .field("path", &self.path.as_str())
+            .field("poisoned", &self.is_poisoned())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Nobody can use the rest of a slice, so the lock is released now.
+impl Drop for RawLock {
+    fn drop(&mut self) {
+        let Some(batch) = self.batch.take() else {
+            return;
+        };
+        if self.client.session().process.has_forked() {
+            std::mem::forget(batch);
+        } else if let Some(grant) = batch.end_slice() {
+            let _busy = self.client.session().busy();
+            let _ = grant.release();
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! What the locks with a stored value share: its JSON, and reading it without the lock.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::raw::{Change, RawGuard, RawLock};
+use super::value::{Codec, Value};
+use super::watcher::Watcher;
+use crate::error::Result;
+use crate::json;
+use crate::logging::warn;
+use crate::path::LockPath;
+use crate::recipe::{self, Bytes, Encoded};
+use crate::session::Client;
+use crate::wait::Wait;
+
+/// The parts of a new lock whose value is stored.
+pub(super) fn new<C, T: Serialize + DeserializeOwned>(
+    client: &Client,
+    path: &str,
+    initial: &T,
+) -> Result<(Arc<RawLock>, Value<C, T>)> {
+    let raw = RawLock::new(client, path, true)?;
+    let codec = Codec {
+        initial: encode(initial, &raw.path)?,
+        encode: |value| serde_json::to_vec(value).ok(),
+        decode: json::decode,
+        differ,
+    };
+    Ok((raw, Value::Stored(codec)))
+}
+
+/// Refuses a value that the next holder could not read.
+pub(super) fn encode<T: Serialize + DeserializeOwned>(value: &T, path: &LockPath) -> Result<Bytes> {
+    let bytes = json::encode(value, path)?;
+    json::check_storable::<T>(&bytes, path)?;
+    Ok(bytes.into())
+}
+
+pub(super) fn peek<C, T: DeserializeOwned>(
+    raw: &RawLock,
+    value: &Value<C, T>,
+    wait: &Wait,
+) -> Result<T> {
+    let stored = raw.call("peek", wait, recipe::peek)?;
+    json::decode(&stored.unwrap_or_else(|| initial(value)), &raw.path)
+}
+
+pub(super) fn watch<C, T: DeserializeOwned>(raw: &RawLock, value: &Value<C, T>) -> Watcher<T> {
+    Watcher::of_value(&raw.client, &raw.path, initial(value), json::decode)
+}
+
+fn initial<C, T>(value: &Value<C, T>) -> Bytes {
+    (value.codec()).map_or_else(Bytes::default, |codec| codec.initial.clone())
+}
+
+fn differ<T: Serialize + DeserializeOwned>(
+    value: &T,
+    guard: &RawGuard,
+    is_borrowed_mutably: bool,
+) -> Change {
+    let (lock, Some(state)) = (&guard.lock, guard.grant().value()) else {
+        return Ok(None);
+    };
+    let (stored, before) = (state.latest(), state.baseline());
+    let after: Bytes = json::encode(value, &lock.path)?.into();
+    // While nothing is stored, other processes may start from another initial value, so even an
+    // assignment of ours must be written.
+    if after == before && (stored.is_some() || !is_borrowed_mutably) {
+        return Ok(None);
+    }
+    json::check_storable::<T>(&after, &lock.path)?;
+    // Bytes that are just as `T` writes them have no field that it does not know.
+    let bytes = match stored.filter(|stored| *stored != before) {
+        Some(stored) if lock.options.keeps_unknown_fields => {
+            json::carry_unknown_fields::<T>(&stored, &before, &after, &lock.path)?.into()
+        }
+        Some(stored) => {
+            warn_of_dropped_fields::<T>(lock, &stored);
+            after.clone()
+        }
+        None => after.clone(),
+    };
+    let baseline = after;
+    Ok(Some(Encoded { bytes, baseline }))
+}
+
+fn warn_of_dropped_fields<T: Serialize + DeserializeOwned>(lock: &RawLock, stored: &[u8]) {
+    if lock.has_warned_of_fields.load(SeqCst) {
+        return;
+    }
+    let fields = json::unknown_fields::<T>(stored);
+    if !fields.is_empty() && !lock.has_warned_of_fields.swap(true, SeqCst) {
+        warn!(
+            "{}: this write drops stored fields that {} lacks: {}; keep_unknown_fields keeps them",
+            lock.path,
+            std::any::type_name::<T>(),
+            fields.join(", ")
+        );
+    }
+}

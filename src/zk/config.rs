@@ -1,0 +1,33 @@
+//! What it takes to reach an ensemble.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::hosts::Host;
+use super::sasl::Sasl;
+use crate::acl::AclEntry;
+use crate::retry::Retry;
+
+/// It has no `Debug`, because it holds passwords.
+pub(crate) struct Config {
+    pub hosts: Vec<Host>,
+    pub session_timeout: Duration,
+    pub connection_timeout: Duration,
+    pub retry: Retry,
+    /// For every node that the client creates.
+    pub acl: Arc<[AclEntry]>,
+    /// `user:password`, for the scheme `digest`.
+    pub digest: Option<String>,
+    pub sasl: Option<Sasl>,
+    #[cfg(feature = "tls")]
+    pub tls: Option<super::tls::Connector>,
+}
+
+impl Config {
+    pub(super) fn has_tls(&self) -> bool {
+        #[cfg(feature = "tls")]
+        return self.tls.is_some();
+        #[cfg(not(feature = "tls"))]
+        return false;
+    }
+}

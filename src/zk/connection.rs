@@ -1,0 +1,326 @@
+//! One connection to one server, as a state machine. It touches no socket and reads no clock: the
+//! driver hands it bytes and the time, and takes bytes and [`Notice`]s from it.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::codec::{self, AUTH_XID, EVENT_XID, SessionKey, op};
+use super::config::Config;
+use super::fault::Fault;
+use super::jute::{Frame, Reader, malformed};
+use super::observer::Epoch;
+use super::pending::Recipient;
+use super::pipeline::{Answered, Pipeline};
+use super::renewal::Renewals;
+use super::reply::{Change, Reply};
+use super::request::Request;
+use super::sasl::Exchange;
+use crate::clock::Moment;
+
+/// At this rate a lease always has over 0.45 of a timeout left: enough to outlast an outage of a
+/// third, and reconnect.
+const HEARTBEATS_PER_TIMEOUT: u32 = 16;
+/// A request of this size can take a slow link longer than the read timeout.
+const LARGE_REQUEST: usize = 64 << 10;
+const SASL_XID: i32 = 0;
+
+pub(super) struct Connection {
+    config: Arc<Config>,
+    stage: Stage,
+    /// The session to resume, until the handshake has been answered.
+    resuming: Option<SessionKey>,
+    sasl: Option<Exchange>,
+    /// That of the connection before this one, until the handshake has been answered.
+    epoch: Epoch,
+    /// The timeout that this server granted, which may be longer than the epoch's.
+    granted: Duration,
+    pipeline: Pipeline,
+    renewals: Renewals,
+    opened: Moment,
+    /// When bytes last arrived, or a full socket last took some more.
+    last_progress: Moment,
+    next_heartbeat: Moment,
+    /// How long each step before `Live` may take.
+    step_timeout: Duration,
+    /// The connection before this one timed out during a large request.
+    has_slow_uplink: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Handshake,
+    /// The server must hear nothing else until this exchange is over.
+    Sasl,
+    /// The first heartbeat is on its way through the quorum.
+    CatchingUp,
+    Live,
+    /// The server has been asked to end the session.
+    Closing,
+}
+
+/// What the driver must act on, in this order.
+pub(super) enum Notice {
+    Granted(SessionKey, Epoch),
+    /// The server has no such session, or gives no new one.
+    Refused,
+    Connected(Epoch),
+    Renewed(Epoch, Moment),
+    Measured {
+        took: Duration,
+        is_heartbeat: bool,
+    },
+    Reply(Vec<Recipient>, Reply),
+    Event(Arc<str>, Change),
+    /// The server has no `/zookeeper`, so it is something else that speaks the protocol.
+    NotZooKeeper,
+    SessionClosed,
+}
+
+/// What a connection takes over from the ones before it.
+#[derive(Clone, Default)]
+pub(super) struct History {
+    pub session: Option<SessionKey>,
+    pub epoch: Epoch,
+    pub has_slow_uplink: bool,
+}
+
+impl Connection {
+    /// Puts the handshake in the outbox.
+    pub(super) fn new(
+        config: &Arc<Config>,
+        history: &History,
+        sasl: Option<Exchange>,
+        step_timeout: Duration,
+        now: Moment,
+    ) -> Connection {
+        let blank = || SessionKey::blank(config.session_timeout);
+        let wanted = history.session.clone().unwrap_or_else(blank);
+        let mut pipeline = Pipeline::new(config.acl.clone(), wanted.timeout);
+        codec::write_handshake(&mut pipeline.outbox, &wanted);
+        Connection {
+            config: config.clone(),
+            stage: Stage::Handshake,
+            resuming: history.session.clone(),
+            sasl,
+            epoch: history.epoch,
+            granted: wanted.timeout,
+            pipeline,
+            renewals: Renewals::new(wanted.timeout, now),
+            opened: now,
+            last_progress: now,
+            next_heartbeat: Moment::MAX,
+            step_timeout,
+            has_slow_uplink: history.has_slow_uplink,
+        }
+    }
+
+    /// The bytes to write. Whoever writes some takes them out.
+    pub(super) fn outbox(&mut self) -> &mut Vec<u8> {
+        &mut self.pipeline.outbox
+    }
+
+    /// The epoch, while requests can be sent.
+    pub(super) fn live_epoch(&self) -> Option<Epoch> {
+        (self.stage == Stage::Live).then_some(self.epoch)
+    }
+
+    pub(super) fn is_past_handshake(&self) -> bool {
+        self.stage != Stage::Handshake
+    }
+
+    /// Whether the servers' shortest timeout is now longer than the session's. Their pings may
+    /// then be too rare to prove it, so it had better be replaced.
+    pub(super) fn is_outgrown(&self) -> bool {
+        self.stage == Stage::Live && self.granted > self.epoch.timeout
+    }
+
+    pub(super) fn is_sending_large_request(&self) -> bool {
+        (self.pipeline.oldest()).is_some_and(|(_, bytes)| bytes >= LARGE_REQUEST)
+    }
+
+    /// Takes requests that must be executed in this order. Call [`advance`](Self::advance) next.
+    pub(super) fn push(&mut self, requests: impl IntoIterator<Item = (Request, Recipient)>) {
+        self.pipeline.push(requests);
+    }
+
+    /// Moves to the outbox the requests that there is room for.
+    pub(super) fn advance(&mut self, now: Moment) {
+        if self.stage == Stage::Live {
+            self.pipeline.advance(now);
+        }
+    }
+
+    pub(super) fn close_session(&mut self, now: Moment) {
+        self.pipeline.send_first(&Request::CloseSession, now);
+        (self.stage, self.next_heartbeat) = (Stage::Closing, Moment::MAX);
+    }
+
+    /// Bytes have moved, so the link is slow at worst.
+    pub(super) fn note_progress(&mut self, now: Moment) {
+        self.last_progress = now;
+    }
+
+    /// Sends a heartbeat if one is due, and returns when to call again. Fails if the server had
+    /// been silent for too long at `looked`, when the socket was last found empty. A pause of this
+    /// process since then says nothing about the server.
+    pub(super) fn tick(
+        &mut self,
+        now: Moment,
+        looked: Moment,
+        has_nodes: bool,
+    ) -> io::Result<Moment> {
+        if self.next_heartbeat <= now {
+            self.send_heartbeat(has_nodes, now);
+        }
+        let (waiting_since, patience) = match (self.stage, self.pipeline.oldest()) {
+            (Stage::Handshake | Stage::Sasl | Stage::CatchingUp, _) => {
+                (self.opened, self.step_timeout)
+            }
+            (_, None) => (now, self.epoch.read_timeout()),
+            // The kernel hides an upload's progress. To hang up again would only start it over.
+            (_, Some((sent, _))) if self.has_slow_uplink && self.is_sending_large_request() => {
+                (sent, self.epoch.timeout)
+            }
+            (_, Some((sent, _))) => (sent, self.epoch.read_timeout()),
+        };
+        let deadline = waiting_since.max(self.last_progress) + patience;
+        if deadline <= looked {
+            let cause = format!("no answer for {patience:.1?}");
+            return Err(io::Error::new(io::ErrorKind::TimedOut, cause));
+        }
+        Ok(deadline.min(self.next_heartbeat))
+    }
+
+    /// Only a write proves that the session lives, but each costs the servers a line in their log.
+    /// A client that owns no node needs no proof yet, and sends `Sync`.
+    fn send_heartbeat(&mut self, has_nodes: bool, now: Moment) {
+        let heartbeat = match has_nodes || self.stage != Stage::Live {
+            true => Request::catch_up(),
+            false => Request::Sync,
+        };
+        self.pipeline.send_first(&heartbeat, now);
+        self.next_heartbeat = now + self.epoch.timeout / HEARTBEATS_PER_TIMEOUT;
+    }
+
+    /// Takes one frame from the server. After an error the connection must be abandoned.
+    pub(super) fn receive(
+        &mut self,
+        mut frame: Reader<'_>,
+        now: Moment,
+        notices: &mut Vec<Notice>,
+    ) -> io::Result<()> {
+        if self.stage == Stage::Handshake {
+            return self.finish_handshake(frame, now, notices);
+        }
+        let (xid, _zxid, code) = (frame.int()?, frame.long()?, frame.int()?);
+        let denied = |cause| Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
+        match (self.stage, xid, code) {
+            (_, EVENT_XID, _) => {
+                let event = codec::read_event(frame)?;
+                notices.extend(event.map(|(path, change)| Notice::Event(path, change)));
+                Ok(())
+            }
+            (Stage::Sasl, SASL_XID, 0) => self.authenticate(Some(frame.bytes()?), now),
+            (Stage::Sasl, SASL_XID, _) => denied(
+                "SASL: the server refused the credentials (a wrong user name, password or ticket, or it expects the other mechanism)",
+            ),
+            (Stage::CatchingUp, AUTH_XID, 0) => Ok(()),
+            (Stage::CatchingUp, AUTH_XID, _) => {
+                denied("the server refused the client's credentials")
+            }
+            _ => {
+                let answered = self.pipeline.answer(xid, code, frame, now)?;
+                self.weigh_evidence(&answered, now, notices)?;
+                notices.push(Notice::Reply(answered.recipients, answered.reply));
+                Ok(())
+            }
+        }
+    }
+
+    fn finish_handshake(
+        &mut self,
+        frame: Reader<'_>,
+        now: Moment,
+        notices: &mut Vec<Notice>,
+    ) -> io::Result<()> {
+        let Some(mut session) = codec::read_handshake(frame)? else {
+            notices.push(Notice::Refused);
+            return Err(io::Error::other("the server refused the session"));
+        };
+        self.granted = session.timeout;
+        match self.resuming.take() {
+            // A new leader times a session by the timeout that it was created with, and the
+            // present one by the latest that it granted. Only the shortest is safe with all.
+            Some(earlier) if earlier.id == session.id => {
+                session.timeout = session.timeout.min(earlier.timeout);
+            }
+            Some(_) => return Err(malformed()),
+            None => self.epoch.session += 1,
+        }
+        self.epoch.connection += 1;
+        self.epoch.timeout = session.timeout;
+        self.renewals = Renewals::new(self.granted, self.opened);
+        self.pipeline.set_session_timeout(session.timeout);
+        notices.push(Notice::Granted(session, self.epoch));
+        self.authenticate(None, now)
+    }
+
+    /// Takes the next step of SASL, if there is one, and otherwise sends what follows it.
+    fn authenticate(&mut self, challenge: Option<&[u8]>, now: Moment) -> io::Result<()> {
+        let token = self.sasl.as_mut().map(|sasl| sasl.step(challenge));
+        let outbox = &mut self.pipeline.outbox;
+        if let Some(token) = token.transpose()?.flatten() {
+            Frame::new(outbox).int(SASL_XID).int(op::SASL).bytes(token);
+            self.stage = Stage::Sasl;
+            return Ok(());
+        }
+        if let Some(digest) = &self.config.digest {
+            let mut frame = Frame::new(outbox);
+            frame.int(AUTH_XID).int(op::AUTH).int(0);
+            frame.bytes("digest").bytes(digest);
+        }
+        self.stage = Stage::CatchingUp;
+        self.send_heartbeat(true, now);
+        Ok(())
+    }
+
+    /// Works out what a reply proves about the session. See [`Renewals`].
+    fn weigh_evidence(
+        &mut self,
+        answered: &Answered,
+        now: Moment,
+        notices: &mut Vec<Notice>,
+    ) -> io::Result<()> {
+        let (is_heartbeat, fault) = (answered.is_own, answered.reply.fault());
+        let is_committed = match (is_heartbeat, answered.op, fault) {
+            (true, op::CLOSE_SESSION, _) => {
+                notices.push(Notice::SessionClosed);
+                return Ok(());
+            }
+            // The leader looks at the session before it looks at the node.
+            (true, op::MULTI, None | Some(Fault::NoNode | Fault::NoAuth)) => true,
+            (true, op::MULTI, Some(fault)) if fault != Fault::Throttled => {
+                return Err(io::Error::other(format!("a heartbeat failed: {fault}")));
+            }
+            (true, op::SYNC, None) => false,
+            (false, op::CREATE_WITH_STAT, None) => true,
+            _ => return Ok(()),
+        };
+        let took = now.saturating_sub(answered.sent);
+        notices.push(Notice::Measured { took, is_heartbeat });
+        let renewed = self.renewals.round_trip(answered.sent, now);
+        if is_heartbeat {
+            self.renewals.heartbeat(answered.sent, now);
+        }
+        if is_committed {
+            notices.push(Notice::Renewed(self.epoch, renewed));
+        }
+        if is_committed && self.stage == Stage::CatchingUp {
+            self.stage = Stage::Live;
+            notices.extend((fault == Some(Fault::NoNode)).then_some(Notice::NotZooKeeper));
+            notices.push(Notice::Connected(self.epoch));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,310 @@
+//! Which address to try next, and when. These are decisions only: the driver acts on them.
+//!
+//! A round tries every known address once, and a pause follows a round that fails.
+//!
+//! Where servers come and go, a name's old address may belong to another ensemble by now. Resuming
+//! a session there is harmless, as that ensemble does not know it. But a new session there would
+//! put this client's locks where no other client sees them. So an address is *confirmed* only just
+//! after a look-up has given it, and a new session needs a confirmed one.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use super::hosts::Host;
+use super::observer::Failure;
+use crate::clock::Moment;
+use crate::retry::Retry;
+
+/// How long a look-up confirms its addresses, and how soon a round repeats one.
+const FRESH: Duration = Duration::from_secs(1);
+/// How long the addresses in hand wait for look-ups that are under way. Without this, all clients
+/// would go to the name that resolves first, or to an address that is out of date.
+const LOOKUP_PATIENCE: Duration = Duration::from_millis(50);
+/// A connection that ends sooner than this counts as a failure, and is backed off.
+const STABLE: Duration = Duration::from_secs(1);
+
+pub(super) struct Dialler {
+    names: Vec<Name>,
+    round: Round,
+    pauses: u32,
+    retry: Retry,
+    /// The state of a generator of random numbers.
+    random: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Round {
+    Running,
+    /// Nothing is tried until then.
+    BacksOff(Moment),
+    /// The next round starts then. An address that is new meanwhile is tried at once.
+    Pauses(Moment),
+}
+
+/// One entry of the connect string.
+struct Name {
+    host: Host,
+    addresses: Vec<Address>,
+    lookup: Lookup,
+    error: Option<io::Error>,
+}
+
+enum Lookup {
+    /// The name is an IP address.
+    Needless,
+    Due,
+    Since(Moment),
+    Answered(Moment),
+    Failed(Moment),
+}
+
+struct Address {
+    socket: SocketAddr,
+    is_tried: bool,
+    failed_at: Option<Moment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Target {
+    /// The index of its name in the connect string.
+    pub name: usize,
+    pub address: SocketAddr,
+    pub is_confirmed: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Next {
+    /// Look up the name with this index, and tell [`Dialler::resolved`].
+    LookUp(usize),
+    Try(Target),
+    RoundFailed(Failure),
+    /// Ask again then, or when a look-up has been answered.
+    WaitUntil(Moment),
+}
+
+impl Address {
+    fn new(socket: SocketAddr) -> Address {
+        Address {
+            socket,
+            is_tried: false,
+            failed_at: None,
+        }
+    }
+}
+
+impl Name {
+    fn new(host: &Host) -> Name {
+        let ip = host.name.parse::<IpAddr>().ok();
+        Name {
+            host: host.clone(),
+            addresses: Vec::from_iter(ip.map(|ip| Address::new((ip, host.port).into()))),
+            lookup: ip.map_or(Lookup::Due, |_| Lookup::Needless),
+            error: None,
+        }
+    }
+
+    fn is_confirmed(&self, now: Moment) -> bool {
+        match self.lookup {
+            Lookup::Needless => true,
+            Lookup::Answered(at) => now < at + FRESH,
+            _ => false,
+        }
+    }
+
+    fn needs_lookup(&self, now: Moment) -> bool {
+        match self.lookup {
+            Lookup::Due => true,
+            Lookup::Answered(at) | Lookup::Failed(at) => {
+                at + FRESH <= now && self.addresses.iter().any(|address| !address.is_tried)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Dialler {
+    pub(super) fn new(hosts: &[Host], retry: Retry, seed: u64) -> Dialler {
+        Dialler {
+            names: hosts.iter().map(Name::new).collect(),
+            round: Round::Running,
+            pauses: 0,
+            retry,
+            random: seed | 1,
+        }
+    }
+
+    /// How many servers there are to try, as far as is known.
+    pub(super) fn servers(&self) -> u32 {
+        let count = |name: &Name| name.addresses.len().max(1) as u32;
+        self.names.iter().map(count).sum()
+    }
+
+    /// `longest_pause` caps the pause that follows a failed round.
+    pub(super) fn next(&mut self, now: Moment, resumes: bool, longest_pause: Duration) -> Next {
+        match self.round {
+            Round::BacksOff(end) if now < end => return Next::WaitUntil(end),
+            Round::BacksOff(end) | Round::Pauses(end) if end <= now => self.begin_round(),
+            _ => {}
+        }
+        if let Some(index) = self.names.iter().position(|name| name.needs_lookup(now)) {
+            self.names[index].lookup = Lookup::Since(now);
+            return Next::LookUp(index);
+        }
+        if let Some(end) = self.awaits_lookups(now, LOOKUP_PATIENCE) {
+            return Next::WaitUntil(end);
+        }
+        if let Some(target) = self.choose(now, resumes) {
+            self.round = Round::Running;
+            return Next::Try(target);
+        }
+        if let Round::Pauses(end) = self.round {
+            return Next::WaitUntil(end);
+        }
+        self.round = Round::Pauses(now + self.pause(longest_pause));
+        Next::RoundFailed(self.failure())
+    }
+
+    fn begin_round(&mut self) {
+        self.round = Round::Running;
+        for name in &mut self.names {
+            name.error.take_if(|error| is_denial(error));
+            name.addresses.iter_mut().for_each(|it| it.is_tried = false);
+            if matches!(name.lookup, Lookup::Answered(_) | Lookup::Failed(_)) {
+                name.lookup = Lookup::Due;
+            }
+        }
+    }
+
+    fn awaits_lookups(&self, now: Moment, patience: Duration) -> Option<Moment> {
+        let end = |name: &Name| match name.lookup {
+            Lookup::Since(start) => Some(start + patience).filter(|&end| now < end),
+            _ => None,
+        };
+        self.names.iter().filter_map(end).max()
+    }
+
+    /// Prefers the address whose last failure is longest ago, then a confirmed one, and otherwise
+    /// picks at random, which spreads clients over the servers.
+    fn choose(&mut self, now: Moment, resumes: bool) -> Option<Target> {
+        let mut candidates = Vec::new();
+        for (index, name) in self.names.iter_mut().enumerate() {
+            let is_confirmed = name.is_confirmed(now);
+            let usable = |address: &&mut Address| !address.is_tried && (is_confirmed || resumes);
+            for address in name.addresses.iter_mut().filter(usable) {
+                let order = (address.failed_at, !is_confirmed, xorshift(&mut self.random));
+                candidates.push((order, index, is_confirmed, address));
+            }
+        }
+        let (_, name, is_confirmed, address) = candidates.into_iter().min_by_key(|it| it.0)?;
+        address.is_tried = true;
+        Some(Target {
+            name,
+            address: address.socket,
+            is_confirmed,
+        })
+    }
+
+    /// A name that stops resolving keeps the addresses that it had, unconfirmed.
+    pub(super) fn resolved(
+        &mut self,
+        name: usize,
+        found: io::Result<Vec<SocketAddr>>,
+        now: Moment,
+    ) {
+        let name = &mut self.names[name];
+        match found {
+            Ok(found) => {
+                name.lookup = Lookup::Answered(now);
+                name.addresses.retain(|known| found.contains(&known.socket));
+                for socket in found {
+                    if name.addresses.iter().all(|known| known.socket != socket) {
+                        name.addresses.push(Address::new(socket));
+                    }
+                }
+            }
+            Err(error) => {
+                name.lookup = Lookup::Failed(now);
+                let cause = format!("the name does not resolve: {error}");
+                name.error = Some(io::Error::other(cause));
+            }
+        }
+    }
+
+    /// A connection did not get as far as serving requests.
+    pub(super) fn failed(&mut self, target: Target, error: io::Error, now: Moment) {
+        if let Some(address) = self.address(target) {
+            address.failed_at = Some(now);
+        }
+        let known = &mut self.names[target.name].error;
+        // Of a name's several addresses, the one that refused a certificate has the most to say.
+        if !known.as_ref().is_some_and(is_denial) {
+            *known = Some(error);
+        }
+    }
+
+    /// A working connection has ended. One that keeps ending soon after it began is backed off.
+    pub(super) fn lost(
+        &mut self,
+        target: Target,
+        lasted: Duration,
+        now: Moment,
+        longest_pause: Duration,
+    ) {
+        if let Some(address) = self.address(target) {
+            address.failed_at = Some(now);
+        }
+        self.names.iter_mut().for_each(|name| name.error = None);
+        let pause = if lasted > STABLE || self.pauses == 0 {
+            self.pauses = u32::from(lasted <= STABLE);
+            Duration::ZERO
+        } else {
+            self.pause(longest_pause)
+        };
+        self.round = Round::BacksOff(now + pause);
+    }
+
+    /// The server there works, but the session has ended, so the address is worth another try.
+    pub(super) fn try_again(&mut self, target: Target) {
+        if let Some(address) = self.address(target) {
+            *address = Address::new(target.address);
+        }
+    }
+
+    fn address(&mut self, target: Target) -> Option<&mut Address> {
+        let mut addresses = self.names[target.name].addresses.iter_mut();
+        addresses.find(|address| address.socket == target.address)
+    }
+
+    fn pause(&mut self, longest: Duration) -> Duration {
+        // The jitter keeps a fleet from returning in step.
+        let jitter = 0.75 + (xorshift(&mut self.random) % 1000) as f64 / 2000.0;
+        let pause = self.retry.pause(self.pauses).mul_f64(jitter);
+        self.pauses = self.pauses.saturating_add(1);
+        pause.min(longest)
+    }
+
+    fn failure(&self) -> Failure {
+        let describe = |name: &Name| match &name.error {
+            Some(error) => format!("{}: {error}", name.host),
+            None => format!("{}: the name is still being looked up", name.host),
+        };
+        let errors = || self.names.iter().map(|name| name.error.as_ref());
+        Failure {
+            cause: Vec::from_iter(self.names.iter().map(describe)).join("; "),
+            denied: errors().all(|error| error.is_some()) && errors().flatten().any(is_denial),
+        }
+    }
+}
+
+fn is_denial(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
+}
+
+/// Random enough to spread clients, and the same for the same seed.
+fn xorshift(state: &mut u64) -> u64 {
+    *state ^= *state << 13;
+    *state ^= *state >> 7;
+    *state ^= *state << 17;
+    *state
+}

@@ -1,0 +1,347 @@
+//! The thread that keeps a connection open: it dials, reads the socket, and keeps the time.
+//!
+//! The [`Dialler`] and the [`Connection`] decide what to do, and this does it on a [`Network`].
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use super::config::Config;
+use super::connection::{Connection, History, Notice};
+use super::dialler::{Dialler, Next, Target};
+use super::jute::Inbox;
+use super::network::Network;
+use super::observer::{Failure, Observer};
+use super::reply::Change;
+use super::wire::{Open, Wire};
+use crate::clock::{self, Moment};
+use crate::logging::{debug, warn};
+use crate::metrics::{self, Event};
+use crate::parker::Parker;
+
+/// Gets an event to the threads that wait for it without a deadline.
+pub(super) type Wake = Box<dyn FnMut(&Arc<str>, Change, Vec<Arc<Parker>>) + Send>;
+
+pub(super) struct Driver {
+    config: Arc<Config>,
+    network: Box<dyn Network>,
+    observer: Arc<dyn Observer>,
+    wake: Wake,
+    wire: Arc<Wire>,
+    /// Set by whoever closes the client.
+    is_closed: Arc<AtomicBool>,
+    dialler: Dialler,
+    /// The connection that is being made or used.
+    attempt: Option<Attempt>,
+    history: History,
+    /// When the latest working connection ended.
+    lost_at: Option<Moment>,
+    inbox: Inbox,
+    notices: Vec<Notice>,
+    has_warned_of_server: bool,
+}
+
+struct Attempt {
+    target: Target,
+    began: Moment,
+    /// The wire has its connection. Until then, credentials are being fetched.
+    is_open: bool,
+    /// The observer has been told of its epoch.
+    is_announced: bool,
+    /// It has found its session expired, or has asked to close it.
+    ends_session: bool,
+}
+
+impl Driver {
+    pub(super) fn new(
+        config: Arc<Config>,
+        network: Box<dyn Network>,
+        observer: Arc<dyn Observer>,
+        wake: Wake,
+        wire: Arc<Wire>,
+        is_closed: Arc<AtomicBool>,
+    ) -> Driver {
+        let mut history = History::default();
+        history.epoch.timeout = config.session_timeout;
+        Driver {
+            dialler: Dialler::new(&config.hosts, config.retry, network.seed()),
+            config,
+            network,
+            observer,
+            wake,
+            wire,
+            is_closed,
+            attempt: None,
+            history,
+            lost_at: None,
+            inbox: Inbox::default(),
+            notices: Vec::new(),
+            has_warned_of_server: false,
+        }
+    }
+
+    /// Returns once the client has been closed, and its session with it if a server answers.
+    pub(super) fn run(mut self) {
+        let result = self.network.start().and_then(|()| self.serve());
+        self.observer.disconnected();
+        drop(self.wire.0.lock().take());
+        if let Err(error) = result {
+            let cause = format!("the client's own thread has stopped: {error}");
+            warn!("{cause}");
+            let denied = false;
+            self.observer.unreachable(Failure { cause, denied });
+        }
+        self.network.stop();
+    }
+
+    fn serve(&mut self) -> io::Result<()> {
+        let (mut looked, mut has_more) = (clock::now(), false);
+        while let Some(alarm) = self.do_what_is_due(looked) {
+            looked = clock::now();
+            let timeout = match has_more {
+                true => Duration::ZERO,
+                false => alarm.saturating_sub(looked),
+            };
+            if self.network.wait(timeout)? || has_more {
+                let result = self.read();
+                has_more = matches!(result, Ok(true));
+                self.act_on_notices();
+                if let Err(error) = result {
+                    self.hang_up(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns when to come back, or `None` if the driver's work is over.
+    fn do_what_is_due(&mut self, looked: Moment) -> Option<Moment> {
+        loop {
+            let now = clock::now();
+            let is_announced = self.attempt.as_ref().is_some_and(|it| it.is_announced);
+            if self.is_closed.load(SeqCst) && !is_announced {
+                return None;
+            }
+            let alarm = match &self.attempt {
+                None => Ok(self.dial(now)),
+                Some(attempt) if !attempt.is_open => self.open(now),
+                Some(_) => self.tend(now, looked).map(Some),
+            };
+            match alarm {
+                Ok(Some(alarm)) => return Some(alarm),
+                Ok(None) => {}
+                Err(error) => self.hang_up(error),
+            }
+        }
+    }
+
+    /// Takes one step towards a new attempt. Returns when to come back, if not at once.
+    fn dial(&mut self, now: Moment) -> Option<Moment> {
+        while let Some((name, found)) = self.network.next_answer() {
+            self.dialler.resolved(name, found, now);
+        }
+        let resumes = self.history.session.is_some();
+        match self.dialler.next(now, resumes, self.longest_pause(now)) {
+            Next::WaitUntil(alarm) => return Some(alarm),
+            Next::LookUp(name) => self.network.look_up(name, &self.config.hosts[name]),
+            Next::RoundFailed(failure) => self.observer.unreachable(failure),
+            Next::Try(target) => {
+                self.attempt = Some(Attempt {
+                    target,
+                    began: now,
+                    is_open: false,
+                    is_announced: false,
+                    ends_session: false,
+                });
+            }
+        }
+        None
+    }
+
+    /// Opens the attempt's socket. Returns when to come back, if not at once.
+    fn open(&mut self, now: Moment) -> io::Result<Option<Moment>> {
+        let step_timeout = self.step_timeout(now);
+        let attempt = self.attempt.as_mut().ok_or(ErrorKind::NotConnected)?;
+        let host = &self.config.hosts[attempt.target.name];
+        let Some(opened) = self.network.connect(host, attempt.target.address)? else {
+            let deadline = attempt.began + step_timeout;
+            let cause = "still waiting for the Kerberos KDC or the certificate files";
+            return match now < deadline {
+                true => Ok(Some(deadline)),
+                false => Err(io::Error::new(ErrorKind::TimedOut, cause)),
+            };
+        };
+        let connection =
+            Connection::new(&self.config, &self.history, opened.sasl, step_timeout, now);
+        *self.wire.0.lock() = Some(Open::new(connection, opened.socket));
+        (attempt.is_open, self.inbox) = (true, Inbox::default());
+        Ok(None)
+    }
+
+    /// Sends what is due on the open connection, and returns when to come back.
+    fn tend(&mut self, now: Moment, looked: Moment) -> io::Result<Moment> {
+        let mut wire = self.wire.0.lock();
+        let (open, attempt) =
+            (wire.as_mut().zip(self.attempt.as_mut())).ok_or(ErrorKind::NotConnected)?;
+        // Asked under the wire's lock, so that no create can come between this and a close.
+        let has_nodes = self.observer.has_nodes();
+        let is_unwanted =
+            self.is_closed.load(SeqCst) || (open.connection.is_outgrown() && !has_nodes);
+        if is_unwanted && open.connection.live_epoch().is_some() {
+            open.connection.close_session(now);
+            attempt.ends_session = true;
+        }
+        let alarm = open.connection.tick(now, looked, has_nodes)?;
+        open.flush(now)?;
+        Ok(alarm)
+    }
+
+    /// Reads from the socket. Returns whether it may have more.
+    fn read(&mut self) -> io::Result<bool> {
+        let Some(open) = &mut *self.wire.0.lock() else {
+            return Ok(false);
+        };
+        let before = self.inbox.bytes.len();
+        let has_more = open.socket.read(&mut self.inbox.bytes);
+        let now = clock::now();
+        if self.inbox.bytes.len() > before {
+            open.connection.note_progress(now);
+        }
+        while let Some(frame) = self.inbox.next_frame()? {
+            open.connection.receive(frame, now, &mut self.notices)?;
+        }
+        has_more
+    }
+
+    /// Runs without the wire's lock, which the threads that this wakes will want next.
+    fn act_on_notices(&mut self) {
+        let mut notices = std::mem::take(&mut self.notices);
+        notices.drain(..).for_each(|notice| self.act_on(notice));
+        self.notices = notices;
+    }
+
+    fn act_on(&mut self, notice: Notice) {
+        let Some(attempt) = &mut self.attempt else {
+            return;
+        };
+        match notice {
+            Notice::Reply(recipients, reply) => {
+                (recipients.into_iter()).for_each(|recipient| recipient.deliver(reply.clone()));
+            }
+            Notice::Event(path, change) => {
+                (self.wake)(&path, change, self.observer.changed(&path, change));
+            }
+            Notice::Renewed(epoch, moment) => self.observer.renewed(epoch, moment),
+            Notice::Measured { took, is_heartbeat } => {
+                self.observer.measured(took);
+                if is_heartbeat {
+                    metrics::heartbeat_took(took);
+                }
+            }
+            Notice::Granted(session, epoch) => {
+                (self.history.session, self.history.epoch) = (Some(session), epoch);
+                self.observer.granted(epoch);
+            }
+            Notice::Connected(epoch) => {
+                attempt.is_announced = true;
+                self.observer.connected(epoch);
+                let address = attempt.target.address;
+                debug!(
+                    "connected to {address}, session timeout {:?}",
+                    epoch.timeout
+                );
+                if self.lost_at.is_some() {
+                    metrics::count(Event::Reconnect);
+                }
+            }
+            // A server at an unconfirmed address may be of another ensemble, which never knew it.
+            Notice::Refused if attempt.target.is_confirmed && self.history.session.is_some() => {
+                attempt.ends_session = true;
+                warn!(
+                    "the ZooKeeper session has expired and its locks are lost; opening a new one"
+                );
+                metrics::count(Event::SessionExpiry);
+            }
+            Notice::Refused => {}
+            Notice::NotZooKeeper if !std::mem::replace(&mut self.has_warned_of_server, true) => {
+                warn!(
+                    "the server at {} has no /zookeeper, so it may not be ZooKeeper. Leases are unsafe on a server that ends sessions early, as ClickHouse Keeper does",
+                    attempt.target.address
+                );
+            }
+            Notice::NotZooKeeper => {}
+            Notice::SessionClosed => self.hang_up(io::Error::other("the session was closed")),
+        }
+    }
+
+    fn hang_up(&mut self, error: io::Error) {
+        let Some(attempt) = self.attempt.take() else {
+            return;
+        };
+        self.observer.disconnected();
+        // Dropping this at the end fails the requests in flight.
+        let open = self.wire.0.lock().take();
+        let connection = open.as_ref().map(|open| &open.connection);
+        let (now, target) = (clock::now(), attempt.target);
+        if attempt.is_announced {
+            self.lost_at = Some(now);
+            self.history.has_slow_uplink = error.kind() == ErrorKind::TimedOut
+                && connection.is_some_and(Connection::is_sending_large_request);
+            let longest_pause = self.longest_pause(now);
+            (self.dialler).lost(target, now - attempt.began, now, longest_pause);
+        }
+        if attempt.ends_session {
+            self.history.session = None;
+            self.observer.session_ended();
+            self.dialler.try_again(target);
+        } else if attempt.is_announced {
+            warn!("lost the connection to {}: {error}", target.address);
+        } else {
+            let error = match connection {
+                Some(connection) if !connection.is_past_handshake() => self.explain(error),
+                _ => error,
+            };
+            debug!("could not connect to {}: {error}", target.address);
+            self.dialler.failed(target, error, now);
+        }
+    }
+
+    /// A server says nothing to a client that is wrong about TLS. It just hangs up.
+    fn explain(&self, error: io::Error) -> io::Error {
+        use ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, UnexpectedEof};
+        if ![UnexpectedEof, ConnectionReset, BrokenPipe, InvalidData].contains(&error.kind()) {
+            return error;
+        }
+        let guess = match self.config.has_tls() {
+            true => "the port does not speak TLS or wants another client certificate",
+            false => "the port expects TLS and this client sent plain text",
+        };
+        io::Error::other(format!(
+            "the handshake broke off ({error}): either {guess}, or the server has no quorum or too many clients"
+        ))
+    }
+
+    /// Whether a lease may still be saved by reconnecting.
+    fn is_in_a_hurry(&self, now: Moment) -> bool {
+        let is_recent = |lost: Moment| now < lost + self.history.epoch.timeout * 2 / 3;
+        self.lost_at.is_some_and(is_recent) && self.observer.has_nodes()
+    }
+
+    fn longest_pause(&self, now: Moment) -> Duration {
+        match self.is_in_a_hurry(now) {
+            true => (self.history.epoch.timeout / 15).max(Duration::from_millis(50)),
+            false => Duration::MAX,
+        }
+    }
+
+    /// How long one step of connecting may take: short enough to leave time for other servers.
+    fn step_timeout(&self, now: Moment) -> Duration {
+        let (servers, read_timeout) = (self.dialler.servers(), self.history.epoch.read_timeout());
+        let most = match self.is_in_a_hurry(now) {
+            true => read_timeout / servers.min(3),
+            false => read_timeout.max(Duration::from_secs(2)),
+        };
+        (self.config.connection_timeout / servers).min(most)
+    }
+}

@@ -108,3 +108,7 @@ pub use zk::Tls;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/porting.md")]
+struct Porting;

@@ -1,4 +1,6 @@
 //! A lock as ZooKeeper granted it: nodes that have reached the front, and a lease on them.
+//!
+//! What its holder can do with it is in `commit`, `poison` and `downgrade`.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -6,18 +8,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::fence::{self, Fence};
-use super::name::{self, Role};
-use super::node::{NewNode, OwnedNode};
-use super::poison::Poison;
+use super::fence::Fence;
+use super::node::OwnedNode;
 use super::removal::Removed;
-use super::stored_value::{Encoded, StoredValue, Ticket, Versioned};
-use super::write::{self, Write};
+use super::stored_value::{StoredValue, Versioned};
 use crate::error::{ErrorKind, Result};
 use crate::logging::debug;
-use crate::path::{LockPath, POISON, VALUE};
+use crate::path::LockPath;
 use crate::session::{Call, Lease, Session, Start};
-use crate::zk::{Fault, NodeKind, Request};
 
 /// If the server was last heard from within this time, a successor in the same client enters while
 /// the delete is still on its way. Otherwise it waits for the delete, which makes it sure to have
@@ -28,19 +26,19 @@ const BRIEF: Duration = Duration::from_millis(2);
 /// or abandon it. Dropping it abandons it too.
 pub(crate) struct Grant {
     /// Has the last of the nodes, which gives the token.
-    fence: Fence,
-    state: Mutex<State>,
-    value: OnceLock<StoredValue>,
+    pub(super) fence: Fence,
+    pub(super) state: Mutex<State>,
+    pub(super) value: OnceLock<StoredValue>,
     /// The lock is known to have no poison mark, not even ours.
-    has_no_mark: AtomicBool,
+    pub(super) has_no_mark: AtomicBool,
 }
 
-struct State {
+pub(super) struct State {
     /// Empty once the grant has been given up.
-    nodes: Vec<OwnedNode>,
+    pub(super) nodes: Vec<OwnedNode>,
     users: usize,
     /// When the grant began, or a write under it was last answered.
-    last_heard: Instant,
+    pub(super) last_heard: Instant,
 }
 
 impl Grant {
@@ -68,7 +66,7 @@ impl Grant {
         Ok(lease.and_then(|lease| Grant::new(session, call.path, lease, nodes)))
     }
 
-    fn new(
+    pub(super) fn new(
         session: &Arc<Session>,
         path: &LockPath,
         lease: Lease,
@@ -166,159 +164,6 @@ impl Grant {
     /// The stored value, once it has been [loaded](Self::load_value).
     pub(crate) fn value(&self) -> Option<&StoredValue> {
         self.value.get()
-    }
-
-    pub(crate) fn load_value(&self, call: &Call<'_>) -> Result<&StoredValue> {
-        if let Some(value) = self.value.get() {
-            return Ok(value);
-        }
-        let path = self.fence.path.child(VALUE);
-        let read = Request::GetLarge { path };
-        let found = call.retry(|epoch| Ok(call.ask_one(epoch, read.clone())?.node()?))?;
-        Ok(self
-            .value
-            .get_or_init(|| StoredValue::new(found.map(Versioned::from))))
-    }
-
-    /// Returns once the ticket's change is durable. A failure ends the lease.
-    pub(crate) fn settle(&self, ticket: Ticket) -> Result<()> {
-        let write = |bytes, version| {
-            let lock = &self.fence.path;
-            let written = write::write_once(
-                &[&self.fence],
-                &[Write {
-                    lock,
-                    bytes,
-                    version,
-                }],
-            );
-            self.state.lock().last_heard = Instant::now();
-            written
-                .map(|versions| versions[0])
-                .inspect_err(|_| self.lease().revoke())
-        };
-        (self.value.get()).map_or(Ok(()), |it| {
-            it.settle(ticket, write, || self.lease().lost())
-        })
-    }
-
-    /// Writes the changes of several grants of one client in one transaction, which is fenced by all
-    /// of them. A failure ends the leases of those that had a change.
-    pub(crate) fn write_together(members: &[(Arc<Grant>, Option<Encoded>)]) -> Result<()> {
-        let (mut changed, mut writes) = (Vec::new(), Vec::new());
-        for (grant, change) in members {
-            let Some(value) = grant.value() else { continue };
-            // In a batch, what this holder has read may not be durable yet.
-            grant.settle(value.stage(None))?;
-            if let Some(change) = change {
-                changed.push((grant, value, change));
-                writes.push(Write {
-                    lock: &grant.fence.path,
-                    bytes: change.bytes.clone(),
-                    version: value.durable().flatten().map(|it| it.version),
-                });
-            }
-        }
-        let fences: Vec<_> = members.iter().map(|(grant, _)| &grant.fence).collect();
-        if let Some(lost) = fences.iter().find(|fence| !fence.lease.lasts()) {
-            return Err(lost.lease.lost());
-        }
-        if writes.is_empty() {
-            return Ok(());
-        }
-        write::check_size(&fences, &writes)?;
-        let versions = write::write_once(&fences, &writes).inspect_err(|_| {
-            changed
-                .iter()
-                .for_each(|(grant, ..)| grant.lease().revoke())
-        })?;
-        for ((_, value, change), version) in changed.into_iter().zip(versions) {
-            value.note_written(change, version);
-        }
-        Ok(())
-    }
-
-    /// Deletes a child of the lock's directory. Check the lease afterwards.
-    pub(crate) fn erase(&mut self, call: &Call<'_>, child: &str) -> Result<()> {
-        // A successor must not be handed the value from before.
-        self.value.take();
-        let delete = Request::delete(self.fence.path.child(child));
-        self.fence.write(call, &delete, Fault::NoNode)
-    }
-
-    /// What an earlier holder's poison mark says, if there is one.
-    pub(crate) fn find_poison(&self, call: &Call<'_>) -> Result<Option<Poison>> {
-        if self.has_no_mark.load(SeqCst) {
-            return Ok(None);
-        }
-        let read = Request::get(self.fence.path.child(POISON));
-        let mark = call.retry(|epoch| Ok(call.ask_one(epoch, read.clone())?.node()?))?;
-        self.has_no_mark.store(mark.is_none(), SeqCst);
-        Ok(mark.as_ref().map(Poison::from_mark))
-    }
-
-    /// Sets the poison mark, if [`find_poison`](Self::find_poison) found none. A clean release
-    /// takes it away again. Check the lease afterwards.
-    pub(crate) fn mark(&self, call: &Call<'_>) -> Result<()> {
-        if !self.has_no_mark.load(SeqCst) {
-            return Ok(());
-        }
-        self.leave_mark(None);
-        let (path, identity) = (self.fence.path.child(POISON), self.fence.session.identity());
-        let create = Request::create(path, identity, NodeKind::Persistent);
-        self.fence.write(call, &create, Fault::NodeExists)?;
-        self.has_no_mark.store(false, SeqCst);
-        Ok(())
-    }
-
-    /// Has the release leave a mark that tells of `poison`, or with `None` delete the mark.
-    pub(crate) fn leave_mark(&self, poison: Option<&Poison>) {
-        if let Some(node) = self.state.lock().nodes.last_mut() {
-            node.removal.companions = match poison {
-                Some(poison) => poison.rewrite_mark(&self.fence.path),
-                None => vec![Request::delete(self.fence.path.child(POISON))],
-            };
-        }
-    }
-
-    /// Adds a read node in this writer's place in the queue. `None` if the sequence has run out,
-    /// since a new node would then rank last; the reader must keep the write node.
-    pub(crate) fn downgraded(&self) -> Result<Option<Grant>> {
-        let Fence { session, path, .. } = &self.fence;
-        let writer = (self.state.lock().nodes.last())
-            .map(|it| (name::parse(&it.name), it.stat, it.removal.sibling.clone()));
-        let Some((Some((_, sequence)), stat, sibling)) = writer else {
-            return Ok(None);
-        };
-        if name::is_exhausted(sequence) {
-            return Ok(None);
-        }
-        sibling.has_led.store(false, SeqCst);
-        let name = format!("{}{sequence:010}", Role::Read.fresh_prefix(session.tag));
-        let (fences, node_path) = ([&self.fence], path.child(&name));
-        let mut reader = NewNode::named(session, path, path, name)?;
-        let create = Request::create(node_path.clone(), session.identity(), NodeKind::Ephemeral);
-        let request = fence::transaction(&fences, vec![create]);
-        fence::while_held(&fences, |epoch| {
-            reader.removal.sent_in = Some(epoch.session);
-            match fence::outcome(&fences, session.ask(epoch, request.clone())) {
-                Ok(_) | Err(Fault::NodeExists) => Ok(()),
-                Err(fault) => Err(fault),
-            }
-        })
-        .map_err(|fault| fence::error(&fences, fault))?;
-        reader.find(&node_path, stat);
-        Ok(reader.into_owned().and_then(|node| {
-            debug!("{path}: downgraded to {}", node.name);
-            let grant = Grant::new(
-                session,
-                path,
-                self.lease().moved_to(node.watched.clone()),
-                vec![node],
-            )?;
-            grant.learn(self.value.get().and_then(StoredValue::durable), false);
-            Some(grant)
-        }))
     }
 }
 

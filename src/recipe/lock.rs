@@ -81,7 +81,7 @@ fn refuse_if_taken(call: &Call<'_>, role: Role) -> Result<()> {
             && !turn::is_leaving(call, name, siblings.find(name).as_deref())
     };
     match names.iter().any(|name| is_rival(name)) {
-        true => Err(call.blocked(RIVAL)),
+        true => call.contend(RIVAL),
         false => Ok(()),
     }
 }

@@ -11,9 +11,11 @@
 //! - `inspect`, `watching` and `eviction` are for those who look on from outside the queue.
 
 mod barrier;
+mod commit;
 mod condvar;
 mod contender;
 mod directory;
+mod downgrade;
 mod eviction;
 mod fence;
 mod giving_up;

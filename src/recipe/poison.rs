@@ -5,9 +5,13 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
+use super::grant::Grant;
+use crate::error::Result;
 use crate::path::{LockPath, POISON};
-use crate::zk::{Node, NodeKind, Request};
+use crate::session::Call;
+use crate::zk::{Fault, Node, NodeKind, Request};
 
 /// An earlier holder's failure to finish.
 #[derive(Clone)]
@@ -28,7 +32,7 @@ pub(crate) enum Cause {
 }
 
 impl Poison {
-    pub(super) fn from_mark(mark: &Node) -> Poison {
+    fn from_mark(mark: &Node) -> Poison {
         Poison {
             by: String::from_utf8_lossy(&mark.data).into(),
             cause: match mark.stat.version {
@@ -40,7 +44,7 @@ impl Poison {
     }
 
     /// The operations that replace an existing mark with one that tells of this.
-    pub(super) fn rewrite_mark(&self, lock: &LockPath) -> Vec<Request> {
+    fn rewrite_mark(&self, lock: &LockPath) -> Vec<Request> {
         let (path, data) = (lock.child(POISON), self.by.as_bytes());
         let mut operations = vec![
             Request::delete(path.clone()),
@@ -49,6 +53,43 @@ impl Poison {
         let set = Request::set(path, data, None);
         operations.extend(std::iter::repeat_n(set, self.cause as usize));
         operations
+    }
+}
+
+impl Grant {
+    /// What an earlier holder's poison mark says, if there is one.
+    pub(crate) fn find_poison(&self, call: &Call<'_>) -> Result<Option<Poison>> {
+        if self.has_no_mark.load(SeqCst) {
+            return Ok(None);
+        }
+        let read = Request::get(self.fence.path.child(POISON));
+        let mark = call.retry(|epoch| Ok(call.ask_one(epoch, read.clone())?.node()?))?;
+        self.has_no_mark.store(mark.is_none(), SeqCst);
+        Ok(mark.as_ref().map(Poison::from_mark))
+    }
+
+    /// Sets the poison mark, if [`find_poison`](Self::find_poison) found none. A clean release
+    /// takes it away again. Check the lease afterwards.
+    pub(crate) fn mark(&self, call: &Call<'_>) -> Result<()> {
+        if !self.has_no_mark.load(SeqCst) {
+            return Ok(());
+        }
+        self.leave_mark(None);
+        let (path, identity) = (self.fence.path.child(POISON), self.fence.session.identity());
+        let create = Request::create(path, identity, NodeKind::Persistent);
+        self.fence.write(call, &create, Fault::NodeExists)?;
+        self.has_no_mark.store(false, SeqCst);
+        Ok(())
+    }
+
+    /// Has the release leave a mark that tells of `poison`, or with `None` delete the mark.
+    pub(crate) fn leave_mark(&self, poison: Option<&Poison>) {
+        if let Some(node) = self.state.lock().nodes.last_mut() {
+            node.removal.companions = match poison {
+                Some(poison) => poison.rewrite_mark(&self.fence.path),
+                None => vec![Request::delete(self.fence.path.child(POISON))],
+            };
+        }
     }
 }
 

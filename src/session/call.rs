@@ -8,7 +8,8 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::cleanup::Cleanup;
 use super::core::Session;
-use super::deadline::{Deadline, GRACE};
+use super::deadline::GRACE;
+use super::terms::Terms;
 use crate::error::{Error, ErrorKind, Result};
 use crate::logging::log_now;
 use crate::metrics::{self, Event};
@@ -43,8 +44,7 @@ pub(crate) struct Call<'a> {
     pub session: &'a Arc<Session>,
     pub path: &'a LockPath,
     pub parker: Arc<Parker>,
-    deadline: Deadline,
-    cancel: Option<&'a Cancel>,
+    terms: Terms<'a>,
     /// The parker is registered with the session and the `Cancel`.
     is_listening: Cell<bool>,
     /// Disconnects when every node that this call made has been deleted.
@@ -70,12 +70,11 @@ impl<'a> Call<'a> {
             session,
             path,
             parker: Arc::default(),
-            deadline: Deadline::new(wait.limit(), session.settings.config.connection_timeout),
-            cancel: wait.cancel.as_ref(),
+            terms: Terms::new(session, path, wait),
             is_listening: Cell::new(false),
             removals: RefCell::new(None),
         };
-        call.check_ended()?;
+        call.terms.check_ended()?;
         let result = body(&call).inspect_err(|_| call.await_removals(Duration::ZERO));
         drop((call, busy));
         result.inspect_err(|error| match error.kind() {
@@ -92,24 +91,24 @@ impl<'a> Call<'a> {
 
     /// Whether nothing but the servers' absence can end this call early.
     pub(crate) fn is_patient(&self) -> bool {
-        self.deadline.limit == Limit::None && self.cancel.is_none()
+        self.terms.deadline.limit == Limit::None && self.terms.cancel.is_none()
     }
 
     /// Whether this call waits for the server but not for a rival.
     pub(crate) fn is_single_try(&self) -> bool {
-        matches!(self.deadline.limit, Limit::NoWait | Limit::Overdue)
+        matches!(self.terms.deadline.limit, Limit::NoWait | Limit::Overdue)
     }
 
     pub(crate) fn has_given_up_on_server(&self) -> bool {
-        self.deadline.has_given_up.get()
+        self.terms.deadline.has_given_up.get()
     }
 
     pub(crate) fn started(&self) -> Instant {
-        self.deadline.started
+        self.terms.deadline.started
     }
 
     pub(crate) fn limit(&self) -> Limit {
-        self.deadline.limit
+        self.terms.deadline.limit
     }
 
     pub(crate) fn round_trip(&self) -> Duration {
@@ -122,8 +121,9 @@ impl<'a> Call<'a> {
         let (mut failed, mut first_failure) = (None, None);
         let mut failures = 0;
         loop {
-            self.check_ended()?;
-            self.check_server_time(self.deadline.for_server(|| self.round_trip()))?;
+            self.terms.check_ended()?;
+            self.terms
+                .check_server_time(self.terms.deadline.for_server(|| self.round_trip()))?;
             let epoch =
                 self.await_server(|| self.session.epoch().filter(|&it| Some(it) != failed))?;
             let fault = match requests(epoch) {
@@ -132,10 +132,12 @@ impl<'a> Call<'a> {
                 Err(Stop::Fault(fault)) => fault,
             };
             // Connects may succeed while this request keeps breaking the connection.
-            let gives_up = self.out_of_patience(*first_failure.get_or_insert_with(Instant::now));
+            let gives_up = self
+                .terms
+                .out_of_patience(*first_failure.get_or_insert_with(Instant::now));
             let is_hopeless = failures >= 3 && gives_up.is_some_and(|end| end <= Instant::now());
             match fault {
-                Fault::Interrupted if is_hopeless => return Err(self.unavailable()),
+                Fault::Interrupted if is_hopeless => return Err(self.terms.unavailable()),
                 Fault::Interrupted => failed = Some(epoch),
                 Fault::Throttled if !is_hopeless => self.back_off(failures)?,
                 fault => return Err(self.path.error(fault.kind(), fault)),
@@ -196,29 +198,12 @@ impl<'a> Call<'a> {
     /// Waits for rivals until `end` instead of what the call's limit says, or by that again if
     /// `None`. It does nothing to a call without a limit.
     pub(crate) fn wait_for_rivals_until(&self, end: Option<Instant>) {
-        self.deadline.set_for_rivals(end);
+        self.terms.deadline.set_for_rivals(end);
     }
 
-    /// Call on finding `obstacle` in the way. Fails if this call may not wait for it, and otherwise
-    /// returns until when it may.
-    pub(crate) fn contend(&self, obstacle: &str) -> Result<Option<Instant>> {
-        match self.deadline.for_rivals() {
-            Some(end) if end <= Instant::now() => Err(self.blocked(obstacle)),
-            end => Ok(end),
-        }
-    }
-
-    /// The error for a call whose time is up while `obstacle` is in its way.
-    pub(crate) fn blocked(&self, obstacle: &str) -> Error {
-        let waited = self.deadline.started.elapsed();
-        match self.deadline.limit {
-            Limit::NoWait => self.path.error(ErrorKind::WouldBlock, obstacle),
-            _ if self.session.epoch().is_none() => self.timed_out(),
-            _ => {
-                let cause = format_args!("timed out after {waited:.1?}: {obstacle}");
-                self.path.error(ErrorKind::TimedOut, cause)
-            }
-        }
+    /// Call on finding `obstacle` in the way. Fails if this call may not wait for it.
+    pub(crate) fn contend(&self, obstacle: &str) -> Result<()> {
+        self.terms.contend(obstacle).map(drop)
     }
 
     /// Sleeps until `ready` has a value, for something that `obstacle` stands in the way of.
@@ -227,15 +212,16 @@ impl<'a> Call<'a> {
         obstacle: &str,
         ready: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        self.sleep_until(ready, || self.contend(obstacle))
+        self.sleep_until(ready, || self.terms.contend(obstacle))
     }
 
     /// Sleeps until `ready` has a value, for something that only the server has yet to do.
     pub(crate) fn await_server<T>(&self, ready: impl FnMut() -> Option<T>) -> Result<T> {
-        let end = self.deadline.for_server(|| self.round_trip());
-        let result = self.sleep_until(ready, || self.check_server_time(end));
+        let end = self.terms.deadline.for_server(|| self.round_trip());
+        let result = self.sleep_until(ready, || self.terms.check_server_time(end));
         let is_late = |error: &Error| error.kind() != ErrorKind::Cancelled;
-        self.deadline
+        self.terms
+            .deadline
             .note_wait(!result.as_ref().is_err_and(is_late));
         result
     }
@@ -254,35 +240,37 @@ impl<'a> Call<'a> {
                     .map(Some)
                     .or((end <= Instant::now()).then_some(None))
             },
-            || Ok(Some(self.contend(obstacle)?.map_or(end, |it| it.min(end)))),
+            || {
+                Ok(Some(
+                    self.terms.contend(obstacle)?.map_or(end, |it| it.min(end)),
+                ))
+            },
         )
-    }
-
-    fn check_server_time(&self, end: Option<Instant>) -> Result<Option<Instant>> {
-        match (end, self.deadline.limit) {
-            (Some(end), Limit::NoWait) if end <= Instant::now() => Err(self.unavailable()),
-            (Some(end), _) if end <= Instant::now() => Err(self.timed_out()),
-            _ => Ok(end),
-        }
     }
 
     fn back_off(&self, failures: u32) -> Result<()> {
         let pause = Retry::throttled(failures);
-        let (resume, end) = (Instant::now() + pause, self.deadline.for_server(|| pause));
+        let (resume, end) = (
+            Instant::now() + pause,
+            self.terms.deadline.for_server(|| pause),
+        );
         self.sleep_until(
             || (resume <= Instant::now()).then_some(()),
             || match end {
-                Some(end) if end <= Instant::now() && self.deadline.limit == Limit::NoWait => {
+                Some(end)
+                    if end <= Instant::now() && self.terms.deadline.limit == Limit::NoWait =>
+                {
                     Err(self.path.error(ErrorKind::Unavailable, Fault::Throttled))
                 }
                 Some(end) if end <= Instant::now() => Err(self
+                    .terms
                     .timed_out()
                     .adding(format_args!(": {}", Fault::Throttled))),
                 _ => Ok(Some(end.map_or(resume, |end| end.min(resume)))),
             },
         )?;
         // A single try has no other limit on how often it is throttled.
-        match self.deadline.limit == Limit::Overdue && failures >= 3 {
+        match self.terms.deadline.limit == Limit::Overdue && failures >= 3 {
             true => Err(self.path.error(ErrorKind::TimedOut, Fault::Throttled)),
             false => Ok(()),
         }
@@ -303,72 +291,15 @@ impl<'a> Call<'a> {
                 self.sources().for_each(|parkers| parkers.add(&self.parker));
                 continue;
             }
-            self.check_ended()?;
-            let alarms = [alarm()?, self.check_outage()?];
+            self.terms.check_ended()?;
+            let alarms = [alarm()?, self.terms.check_outage()?];
             self.parker.park(alarms.into_iter().flatten().min());
         }
     }
 
     fn sources(&self) -> impl Iterator<Item = &Parkers> {
-        let cancel = self.cancel.map(Cancel::parkers);
+        let cancel = self.terms.cancel.map(Cancel::parkers);
         cancel.into_iter().chain([&self.session.status.parkers])
-    }
-
-    fn check_ended(&self) -> Result<()> {
-        let kind = if self.cancel.is_some_and(Cancel::is_cancelled) {
-            ErrorKind::Cancelled
-        } else if self.session.status.connection.is_closed() {
-            ErrorKind::Closed
-        } else {
-            return Ok(());
-        };
-        Err(self.path.error(kind, Error::from(kind)))
-    }
-
-    /// Fails if waiting for a server is no use, and otherwise returns when it will no longer be.
-    fn check_outage(&self) -> Result<Option<Instant>> {
-        let Some(outage) = self.session.status.connection.outage() else {
-            return Ok(None);
-        };
-        if outage.is_first && outage.failure.denied {
-            let cause = format_args!("cannot connect to ZooKeeper at {}", outage.failure.cause);
-            return Err(self.path.error(ErrorKind::PermissionDenied, cause));
-        }
-        match self.out_of_patience(outage.since) {
-            Some(end) if end <= Instant::now() => Err(self.unavailable()),
-            end => Ok(end),
-        }
-    }
-
-    /// When the retry policy ends a call without a deadline.
-    fn out_of_patience(&self, trouble_began: Instant) -> Option<Instant> {
-        let patience = self.session.settings.config.retry.patience();
-        let patience = patience.filter(|_| self.deadline.limit == Limit::None)?;
-        (trouble_began.max(self.deadline.started)).checked_add(patience)
-    }
-
-    fn timed_out(&self) -> Error {
-        let waited = self.deadline.started.elapsed();
-        let during = match (
-            self.session.epoch(),
-            self.session.status.connection.outage(),
-        ) {
-            (Some(_), _) => " while waiting for the server".into(),
-            (None, None) => " while no server answered".into(),
-            (None, Some(outage)) => format!(" while no server answered ({})", outage.failure.cause),
-        };
-        let cause = format_args!("timed out after {waited:.1?}{during}");
-        self.path.error(ErrorKind::TimedOut, cause)
-    }
-
-    fn unavailable(&self) -> Error {
-        let outage = self.session.status.connection.outage();
-        let cause = outage.as_ref().map_or(
-            "a request got no reply; a server hangs up on one that is too large for its jute.maxbuffer",
-            |outage| &outage.failure.cause,
-        );
-        let cause = format_args!("no ZooKeeper server answers ({cause})");
-        self.path.error(ErrorKind::Unavailable, cause)
     }
 
     /// Each node of this call keeps one of these until it has been deleted.
@@ -392,9 +323,11 @@ impl<'a> Call<'a> {
         let Some(epoch) = connection.epoch().filter(|_| !connection.is_closed()) else {
             return;
         };
-        let time = self.deadline.for_removal(connection.round_trip());
+        let time = self.terms.deadline.for_removal(connection.round_trip());
         // This wait cannot be cancelled, so it must be short for a call that can.
-        let limits = [time, self.cancel.map(|_| GRACE)].into_iter().flatten();
+        let limits = [time, self.terms.cancel.map(|_| GRACE)]
+            .into_iter()
+            .flatten();
         let limits = limits.map(|time| time.saturating_add(extra));
         let _ = removed.recv_timeout(limits.fold(epoch.read_timeout(), Duration::min));
     }

@@ -25,6 +25,7 @@ mod settings;
 mod state;
 mod status;
 mod sweep;
+mod terms;
 mod timers;
 mod watch;
 mod watch_table;

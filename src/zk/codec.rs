@@ -141,7 +141,8 @@ fn write_body(frame: &mut Frame<'_>, request: &Request, acl: &[AclEntry]) {
                 write_multi_header(frame, opcode(operation), -1);
                 write_body(frame, operation, acl);
             }
-            return write_multi_header(frame, op::NONE, -1);
+            write_multi_header(frame, op::NONE, -1);
+            frame
         }
         Request::Exists { path, watch }
         | Request::Get { path, watch }

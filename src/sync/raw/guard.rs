@@ -118,7 +118,10 @@ impl RawGuard {
         });
         // 4. Delete the node, unless another guard or a batch goes on using it.
         let deleted = match grant.leave() {
-            true if is_batched => Ok(drop(grant.abandon())),
+            true if is_batched => {
+                grant.abandon();
+                Ok(())
+            }
             true => grant.release(),
             false => Ok(()),
         };

@@ -1,5 +1,9 @@
 //! A bounded work queue across processes: a stored `VecDeque`, and a `ZkCondvar` for each way to
 //! be stuck. One producer feeds three consumers, and every job is done exactly once.
+//!
+//! Each side notifies first, under the lock, and changes the queue after that. If it dies between
+//! the two, a sleeper wakes for nothing. In the other order, a job would be stored with its consumer
+//! still asleep.
 
 mod support;
 
@@ -35,17 +39,17 @@ impl Queue {
         let mut jobs = self
             .has_room
             .wait_while(jobs, |jobs| jobs.len() >= CAPACITY)?;
+        self.has_job.notify_one()?;
         jobs.push_back(job);
-        jobs.unlock()?;
-        self.has_job.notify_one()
+        jobs.unlock()
     }
 
     fn pop(&self) -> zklock::Result<Job> {
         let jobs = self.jobs.lock()?;
         let mut jobs = self.has_job.wait_while(jobs, |jobs| jobs.is_empty())?;
+        self.has_room.notify_one()?;
         let job = jobs.pop_front().flatten();
         jobs.unlock()?;
-        self.has_room.notify_one()?;
         Ok(job)
     }
 }

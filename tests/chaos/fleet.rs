@@ -10,7 +10,7 @@ use zklock::testing::{Cluster, FaultProxy, Request};
 
 use crate::history::{Actor, Event, Recorder};
 use crate::plan::Workload;
-use crate::worker::{Brief, Order, Trust, Worker};
+use crate::worker::{Brief, Order, Trust, Worker, Writes};
 
 const HOSTS: usize = 6;
 
@@ -65,6 +65,7 @@ impl Fleet {
             seed: rng.u64(..),
             workloads: Workload::ALL.into_iter().chain(second_threads).collect(),
             trust: Trust::Lease,
+            writes: Writes::Together,
         })
     }
 

@@ -88,7 +88,7 @@ pub enum Event {
     },
     /// Settles this actor's last `Adding`.
     Added(Outcome),
-    /// A reader that asked for the lock at `asked` found this value.
+    /// A reader that asked at `asked` found this value.
     Saw {
         counter: String,
         value: u64,
@@ -98,6 +98,13 @@ pub enum Event {
     Total {
         counter: String,
         value: u64,
+    },
+
+    /// The balance of every account, read while nobody could change one.
+    Audited(Vec<i64>),
+    /// About to evict the contender with this token.
+    Evicting {
+        token: u64,
     },
 
     /// About to return this value from a once-lock's closure.

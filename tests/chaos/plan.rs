@@ -7,18 +7,22 @@ use serde::{Deserialize, Serialize};
 pub const SESSION_TIMEOUT: Duration = Duration::from_secs(3);
 pub const PERMITS: usize = 3;
 pub const PARTIES: usize = 3;
+pub const ACCOUNTS: usize = 3;
+pub const OPENING_BALANCE: i64 = 1000;
 pub const SLICE: Duration = Duration::from_millis(50);
 
 /// The longest that the whole fleet may go without a success in some workload.
 pub const LONGEST_STALL: Duration = Duration::from_secs(120);
 
 /// The locks whose stored value counts increments.
-pub const COUNTERS: [Workload; 5] = [
+pub const COUNTERS: [Workload; 7] = [
     Workload::StoredMutex,
     Workload::RwLock,
     Workload::Condvar,
     Workload::Robust,
     Workload::StoredBatch,
+    Workload::Transfer,
+    Workload::Evictable,
 ];
 
 /// The parent of every node that the workers make.
@@ -26,6 +30,10 @@ pub const ROOT: &str = "/chaos";
 
 pub fn path(name: impl std::fmt::Display) -> String {
     format!("{ROOT}/{name}")
+}
+
+pub fn account(index: usize) -> String {
+    format!("Account/{index}")
 }
 
 /// What one thread of a worker does, over and over. It also names the lock that it does it on.
@@ -45,10 +53,15 @@ pub enum Workload {
     Robust,
     LocalBatch,
     StoredBatch,
+    /// Peeks at, and watches, the value of `StoredMutex`.
+    Viewer,
+    Transfer,
+    Evictable,
+    Evictor,
 }
 
 impl Workload {
-    pub const ALL: [Workload; 13] = [
+    pub const ALL: [Workload; 17] = [
         Workload::LocalMutex,
         Workload::StoredMutex,
         Workload::RwLock,
@@ -62,11 +75,18 @@ impl Workload {
         Workload::Robust,
         Workload::LocalBatch,
         Workload::StoredBatch,
+        Workload::Viewer,
+        Workload::Transfer,
+        Workload::Evictable,
+        Workload::Evictor,
     ];
 
     /// Whether other threads need this one's turns to finish theirs.
     pub fn is_needed(self) -> bool {
-        matches!(self, Workload::Notifier | Workload::Barrier)
+        matches!(
+            self,
+            Workload::Notifier | Workload::Barrier | Workload::Evictable
+        )
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::check::evictions::Evictions;
 use crate::check::{counters, leases};
 use crate::history::{Event, Record};
 
@@ -48,6 +49,25 @@ pub fn print(records: &[Record]) {
     println!(
         "{} lost under a guard: {lost:?}",
         lost.values().sum::<usize>()
+    );
+
+    let evictions = Evictions::of(records);
+    let evicted = Vec::from_iter(
+        locks
+            .values()
+            .flatten()
+            .filter(|hold| evictions.named(hold)),
+    );
+    println!(
+        "{} holders named in an eviction, {} of them within reach; {} audits of the accounts",
+        evicted.len(),
+        evicted
+            .iter()
+            .filter(|hold| !evictions.excuse(hold))
+            .count(),
+        events()
+            .filter(|event| matches!(event, Event::Audited(_)))
+            .count(),
     );
 
     let increments = counters::increments(records);

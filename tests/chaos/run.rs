@@ -13,7 +13,7 @@ use crate::faults::Storm;
 use crate::fleet::Fleet;
 use crate::history::{Event, History};
 use crate::leftovers;
-use crate::plan::{COUNTERS, LONGEST_STALL, path};
+use crate::plan::{ACCOUNTS, COUNTERS, LONGEST_STALL, OPENING_BALANCE, account, path};
 use crate::worker::Order;
 
 /// This only records. A wait that runs out here shows as a gap in the history.
@@ -53,6 +53,13 @@ pub fn run(seed: u64, length: Duration, directory: &Path) -> History {
             value,
         });
     }
+    let balance = |index| {
+        let stored = observer.data(&format!("{}/_value", path(account(index))));
+        stored.map_or(OPENING_BALANCE, |json| {
+            serde_json::from_slice(&json).unwrap()
+        })
+    };
+    fleet.note(Event::Audited((0..ACCOUNTS).map(balance).collect()));
     // Had a worker died, the servers would have swept up after it.
     fleet.assert_connected();
     history

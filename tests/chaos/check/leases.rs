@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::evictions::Evictions;
 use super::{Rule, Violation};
 use crate::history::{Actor, Event, Grant, Mode, Record, Time};
 use crate::plan::PERMITS;
@@ -56,9 +57,18 @@ pub fn holds(records: &[Record]) -> BTreeMap<&str, Vec<Hold<'_>>> {
     locks
 }
 
+/// The [`holds`] that the rules apply to: all but those evicted while out of reach.
+pub(super) fn accountable(records: &[Record]) -> BTreeMap<&str, Vec<Hold<'_>>> {
+    let (mut locks, evictions) = (holds(records), Evictions::of(records));
+    for holds in locks.values_mut() {
+        holds.retain(|hold| !evictions.excuse(hold));
+    }
+    locks
+}
+
 pub(super) fn check(records: &[Record]) -> Vec<Violation> {
     let mut violations = Vec::new();
-    for (lock, holds) in holds(records) {
+    for (lock, holds) in accountable(records) {
         let mut together = Vec::<Hold>::new();
         for hold in holds {
             together.retain(|earlier| earlier.until > hold.grant.from);

@@ -3,11 +3,13 @@
 
 mod barrier;
 pub mod counters;
+pub mod evictions;
 pub mod leases;
 mod once;
 pub mod progress;
 mod robust;
 mod tokens;
+mod transfers;
 
 use crate::history::{Event, Record};
 
@@ -18,6 +20,7 @@ pub enum Rule {
     CounterBounds,
     CounterSteps,
     Freshness,
+    Conservation,
     OneValue,
     FullBarrier,
     Poison,
@@ -44,6 +47,7 @@ pub fn safety(records: &[Record]) -> Vec<Violation> {
         leases::check,
         tokens::check,
         counters::check,
+        transfers::check,
         once::check,
         barrier::check,
         robust::check,

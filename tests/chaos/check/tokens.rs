@@ -1,13 +1,13 @@
 //! Writers' tokens only grow, and repeat only within a batch.
 
-use super::leases::{Hold, holds};
+use super::leases::{Hold, accountable};
 use super::{Rule, Violation};
 use crate::history::{Mode, Record, micros};
 use crate::plan::SLICE;
 
 pub(super) fn check(records: &[Record]) -> Vec<Violation> {
     let mut violations = Vec::new();
-    for (lock, mut holds) in holds(records) {
+    for (lock, mut holds) in accountable(records) {
         holds.retain(|hold| matches!(hold.grant.mode, Mode::Exclusive | Mode::Batched));
         // The first hold with the highest token so far.
         let mut highest = None::<Hold>;

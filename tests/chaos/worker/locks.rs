@@ -4,7 +4,9 @@ use zklock::{
     Client, Result, Stored, ZkBarrier, ZkCondvar, ZkMutex, ZkReentrantMutex, ZkRwLock, ZkSemaphore,
 };
 
-use crate::plan::{PARTIES, PERMITS, SLICE, Workload, path};
+use crate::plan::{ACCOUNTS, OPENING_BALANCE, PARTIES, PERMITS, SLICE, Workload, account, path};
+
+pub const BATCHED_ACCOUNT: usize = 2;
 
 pub struct Locks {
     pub local: ZkMutex<()>,
@@ -19,6 +21,11 @@ pub struct Locks {
     pub robust: ZkMutex<u64, Stored>,
     pub local_batch: ZkMutex<()>,
     pub stored_batch: ZkMutex<u64, Stored>,
+    /// A plain, a robust and a batched one.
+    pub accounts: [ZkMutex<i64, Stored>; ACCOUNTS],
+    /// Counts the transfers between `accounts`.
+    pub transfers: ZkMutex<u64, Stored>,
+    pub evictable: ZkMutex<u64, Stored>,
     pub client: Client,
 }
 
@@ -26,6 +33,7 @@ impl Locks {
     pub fn new(client: Client) -> Result<Locks> {
         let local = |name: Workload| ZkMutex::new(&client, &path(name), ());
         let counter = |name: Workload| ZkMutex::stored(&client, &path(name), 0);
+        let account = |index| ZkMutex::stored(&client, &path(account(index)), OPENING_BALANCE);
         Ok(Locks {
             local: local(Workload::LocalMutex)?,
             stored: counter(Workload::StoredMutex)?,
@@ -38,6 +46,13 @@ impl Locks {
             robust: counter(Workload::Robust)?.robust(),
             local_batch: local(Workload::LocalBatch)?.batched(SLICE),
             stored_batch: counter(Workload::StoredBatch)?.batched(SLICE),
+            accounts: [
+                account(0)?,
+                account(1)?.robust(),
+                account(BATCHED_ACCOUNT)?.batched(SLICE),
+            ],
+            transfers: counter(Workload::Transfer)?,
+            evictable: counter(Workload::Evictable)?,
             client,
         })
     }

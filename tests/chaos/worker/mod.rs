@@ -5,6 +5,7 @@ mod log;
 mod runner;
 mod section;
 mod turns;
+mod values;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::SeqCst};
@@ -28,6 +29,7 @@ pub struct Brief {
     pub seed: u64,
     pub workloads: Vec<Workload>,
     pub trust: Trust,
+    pub writes: Writes,
 }
 
 /// What tells a holder that it still has the lock.
@@ -36,6 +38,14 @@ pub enum Trust {
     Lease,
     /// Broken on purpose: a guard is taken for proof.
     Grant,
+}
+
+/// How a transfer writes its two accounts.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Writes {
+    Together,
+    /// Broken on purpose: each guard is unlocked on its own.
+    OneByOne,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -121,7 +131,7 @@ pub fn serve(parent: &Parent) {
     thread::scope(|scope| {
         let (locks, standing) = (&locks, &standing);
         let runners = Vec::from_iter(threads.map(|(actor, &workload)| {
-            let runner = Runner::new(actor, recorder, standing, brief.trust, rng.fork());
+            let runner = Runner::new(actor, recorder, standing, &brief, rng.fork());
             scope.spawn(move || runner.run(workload, locks))
         }));
         loop {
@@ -150,9 +160,13 @@ pub fn serve(parent: &Parent) {
     });
 }
 
+/// Every other process is direct, so that both kinds of client contend for each lock.
 fn connect(brief: &Brief) -> Client {
     loop {
-        let builder = Client::builder(&brief.servers).session_timeout(SESSION_TIMEOUT);
+        let mut builder = Client::builder(&brief.servers).session_timeout(SESSION_TIMEOUT);
+        if brief.process.is_multiple_of(2) {
+            builder = builder.direct();
+        }
         match builder
             .identity(&format!("process {}", brief.process))
             .connect()

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use zklock::{ErrorKind, Lease, Result, Wait};
 
 use super::locks::Locks;
-use super::{Standing, Trust};
+use super::{Brief, Standing, Trust, Writes};
 use crate::history::{Actor, Event, Recorder, Time, now};
 use crate::plan::Workload;
 
@@ -32,6 +32,7 @@ pub struct Runner<'a> {
     pub recorder: &'a Recorder,
     pub standing: &'a Standing<'a>,
     pub trust: Trust,
+    pub writes: Writes,
     pub rng: Rng,
     /// The leases of the current turn, and whether one was seen to be lost.
     pub leases: Vec<Lease>,
@@ -43,14 +44,15 @@ impl<'a> Runner<'a> {
         actor: Actor,
         recorder: &'a Recorder,
         standing: &'a Standing<'a>,
-        trust: Trust,
+        brief: &Brief,
         rng: Rng,
     ) -> Self {
         Runner {
             actor,
             recorder,
             standing,
-            trust,
+            trust: brief.trust,
+            writes: brief.writes,
             rng,
             leases: Vec::new(),
             saw_loss: false,
@@ -84,6 +86,8 @@ impl<'a> Runner<'a> {
                 0 => next_beat(Time::from(self.actor.process() % 4) * 30_000),
                 _ => 0,
             },
+            // Most holders should get to finish.
+            Workload::Evictor => self.rng.u64(..6 * REST),
             _ => self.rng.u64(..2 * REST),
         }
     }

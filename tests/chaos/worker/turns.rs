@@ -31,6 +31,11 @@ impl Runner<'_> {
             Workload::Condvar => self.await_notification(locks, asked),
             Workload::Barrier => self.meet(locks),
             Workload::OnceLock => self.initialise(locks, asked),
+            Workload::Viewer => self.view(locks, asked),
+            Workload::Transfer if self.one_in(3) => self.audit(locks),
+            Workload::Transfer => self.transfer(locks, asked),
+            Workload::Evictable => self.await_eviction(locks, asked),
+            Workload::Evictor => self.evict(locks),
         }
     }
 
@@ -57,6 +62,11 @@ impl Runner<'_> {
         mutex: &ZkMutex<u64, Stored>,
         asked: Time,
     ) -> Result<bool> {
+        match self.rng.u8(..5) {
+            0 => return self.update(name, mutex),
+            1 => return self.save_and_discard(name, mode, mutex, asked),
+            _ => {}
+        }
         let mut guard = mutex.lock_with(self.wait())?;
         self.hold(name, mode, guard.lease(), asked)?;
         self.add(name, &mut guard);
@@ -68,7 +78,7 @@ impl Runner<'_> {
 
     fn read(&mut self, locks: &Locks, asked: Time) -> Result<bool> {
         let guard = locks.rwlock.read_with(self.wait())?;
-        self.saw(*guard, asked);
+        self.saw(Workload::RwLock, *guard, asked);
         self.hold(Workload::RwLock, Mode::Shared, guard.lease(), asked)?;
         guard.unlock().map(|()| true)
     }
@@ -129,7 +139,7 @@ impl Runner<'_> {
             )?,
             self.claim(Workload::RwLock, Mode::Shared, reader.lease(), asked)?,
         ];
-        self.saw(*reader, asked);
+        self.saw(Workload::RwLock, *reader, asked);
         self.stay(&mut claims);
         self.add(Workload::StoredMutex, &mut counter);
         self.written(counter.unlock())?;
@@ -252,9 +262,9 @@ impl Runner<'_> {
         Ok(true)
     }
 
-    fn saw(&self, value: u64, asked: Time) {
+    pub fn saw(&self, counter: Workload, value: u64, asked: Time) {
         self.note(Event::Saw {
-            counter: Workload::RwLock.to_string(),
+            counter: counter.to_string(),
             value,
             asked,
         });
@@ -268,7 +278,7 @@ impl Runner<'_> {
     }
 
     /// A turn that ended without `unlock()`, which therefore had no chance to report a loss.
-    fn unsettled(&mut self) -> bool {
+    pub fn unsettled(&mut self) -> bool {
         self.saw_loss = false;
         false
     }

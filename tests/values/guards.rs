@@ -1,0 +1,161 @@
+//! What a guard writes: `save`, `discard`, and a value equal to the initial one.
+
+use zklock::{ErrorKind, Wait, ZkMutex, ZkMutexGuard};
+
+use crate::common::{observer, unique_path};
+use crate::flavour::each_flavour;
+use crate::support::*;
+
+#[test]
+fn save_is_durable_and_keeps_the_lock() {
+    each_flavour(|flavour, path| {
+        let (lock, rival) = (flavour.open(path, 0), flavour.open(path, 0));
+        let mut guard = lock.lock().unwrap();
+        let token = guard.lease().token().unwrap();
+        for value in [1, 2] {
+            *guard = value;
+            guard.save().unwrap();
+            assert_eq!(stored_text(path).unwrap(), value.to_string());
+            fails(rival.lock_with(Wait::no_wait()), ErrorKind::WouldBlock);
+        }
+        assert_eq!(guard.lease().token().unwrap(), token);
+        assert_eq!(
+            observer().exists(&format!("{path}/_poison")),
+            flavour.is_robust()
+        );
+
+        let written = last_write(path);
+        guard.save().unwrap();
+        guard.unlock().unwrap();
+        assert_eq!(*rival.lock().unwrap(), 2);
+        assert_eq!(last_write(path), written);
+    });
+}
+
+#[test]
+fn going_back_to_the_loaded_value_after_a_save_is_a_change() {
+    each_flavour(|flavour, path| {
+        let lock = flavour.open(path, 0);
+        lock.set(1);
+        let mut guard = lock.lock().unwrap();
+        *guard = 2;
+        guard.save().unwrap();
+        *guard = 1;
+        guard.unlock().unwrap();
+        assert_eq!(stored_text(path).unwrap(), "1");
+    });
+}
+
+#[test]
+fn a_panic_keeps_what_was_saved_and_nothing_after_it() {
+    each_flavour(|flavour, path| {
+        let lock = flavour.open(path, 0);
+        panic_holding(|| {
+            let mut guard = lock.lock().unwrap();
+            *guard = 1;
+            guard.save().unwrap();
+            *guard = 2;
+            guard
+        });
+        fails(lock.lock(), ErrorKind::Poisoned);
+        assert_eq!(*lock.lock_with(patiently().accept_poison()).unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_refused_save_leaves_the_guard_usable() {
+    each_flavour(|flavour, path| {
+        let lock = flavour.open(path, 0.5);
+        let mut guard = lock.lock().unwrap();
+        *guard = f64::NAN;
+        fails(guard.save(), ErrorKind::InvalidInput);
+        assert!(guard.lease().is_held());
+        *guard = 1.5;
+        guard.unlock().unwrap();
+        assert_eq!(*flavour.open(path, 0.5).lock().unwrap(), 1.5);
+    });
+}
+
+#[test]
+fn a_holder_whose_node_is_gone_cannot_save() {
+    each_flavour(|flavour, path| {
+        let lock = flavour.open(path, 0);
+        let mut guard = lock.lock().unwrap();
+        assert!(observer().delete(&nodes(path)[0]));
+        *guard = 1;
+        fails(guard.save(), ErrorKind::Lost);
+        fails(guard.discard(), ErrorKind::Lost);
+        assert_eq!(stored_text(path), None);
+    });
+}
+
+#[test]
+fn discard_releases_with_nothing_more_written_and_no_poison() {
+    each_flavour(|flavour, path| {
+        let lock = flavour.open(path, 0);
+        let mut guard = lock.lock().unwrap();
+        *guard = 5;
+        guard.discard().unwrap();
+        assert_eq!(stored_text(path), None);
+
+        let mut guard = lock.lock().unwrap();
+        let lease = guard.lease();
+        *guard += 1;
+        guard.save().unwrap();
+        *guard += 1;
+        guard.discard().unwrap();
+        assert!(!lease.is_held());
+        assert_eq!(*lock.lock().unwrap(), 1);
+        assert_eq!(*flavour.open(path, 0).lock().unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_local_value_has_nothing_to_save_and_keeps_its_changes() {
+    let path = unique_path("values");
+    let mutex = ZkMutex::new(&client(), &path, 0).unwrap();
+    let mut guard = mutex.lock().unwrap();
+    *guard = 1;
+    ZkMutexGuard::save(&mut guard).unwrap();
+    ZkMutexGuard::discard(guard).unwrap();
+    assert_eq!(*mutex.lock().unwrap(), 1);
+    assert_eq!(stored_text(&path), None);
+}
+
+#[test]
+fn assigning_the_initial_value_stores_it() {
+    each_flavour(|flavour, root| {
+        for way in ["unlock", "drop", "save", "update"] {
+            let path = format!("{root}/{way}");
+            let lock = flavour.open(&path, 0);
+            let assigned = || {
+                let mut guard = lock.lock().unwrap();
+                *guard = 0;
+                guard
+            };
+            match way {
+                "unlock" => assigned().unlock().unwrap(),
+                "drop" => drop(assigned()),
+                "save" => {
+                    let mut guard = assigned();
+                    guard.save().unwrap();
+                    guard.discard().unwrap();
+                }
+                _ => lock.set(0),
+            }
+            assert_eq!(*flavour.open(&path, 7).lock().unwrap(), 0, "{way}");
+        }
+    });
+}
+
+#[test]
+fn only_looking_at_the_initial_value_stores_nothing() {
+    each_flavour(|flavour, path| {
+        let lock = flavour.open(path, 3);
+        let guard = lock.lock().unwrap();
+        assert_eq!(*guard, 3);
+        guard.unlock().unwrap();
+        assert_eq!(*flavour.open(path, 7).lock().unwrap(), 7);
+        assert_eq!(stored_text(path), None);
+    });
+}

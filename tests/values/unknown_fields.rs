@@ -4,7 +4,7 @@ use log::{Level, LevelFilter};
 use serde::{Deserialize, Serialize};
 use zklock::{ErrorKind, Result, ZkMultiLock, ZkMutex, ZkRwLock, ZkRwLockWriteGuard};
 
-use crate::common::{logs, observer, unique_path};
+use crate::common::{eventually, logs, observer, unique_path};
 use crate::flavour::each_flavour;
 use crate::support::*;
 
@@ -48,6 +48,7 @@ fn a_write_that_drops_fields_warns_once_for_each_lock() {
                 store_newer(path);
                 lock.change(|order| order.total += 1).unwrap();
                 assert!(!stored_text(path).unwrap().contains("coupon"));
+                eventually("a warning", || warnings(path).len() >= locks);
                 assert_eq!(warnings(path).len(), locks);
             }
         }

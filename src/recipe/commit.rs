@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::grant::Grant;
-use super::stored_value::{Encoded, StoredValue, Ticket, Versioned};
+use super::stored_value::{Bytes, Encoded, StoredValue, Ticket, Versioned};
 use super::write::{self, Write};
 use crate::error::Result;
 use crate::path::VALUE;
@@ -26,7 +26,7 @@ impl Grant {
 
     /// Returns once the ticket's change is durable. A failure ends the lease.
     pub(crate) fn settle(&self, ticket: Ticket) -> Result<()> {
-        let write = |bytes, version| {
+        self.settle_by(ticket, |bytes, version| {
             let lock = &self.fence.path;
             let written = write::write_once(
                 &[&self.fence],
@@ -35,12 +35,20 @@ impl Grant {
                     bytes,
                     version,
                 }],
+                &[],
             );
             self.state.lock().last_heard = Instant::now();
-            written
-                .map(|versions| versions[0])
-                .inspect_err(|_| self.lease().revoke())
-        };
+            written.map(|versions| versions[0])
+        })
+    }
+
+    /// `write` stores bytes over a version, and returns the new one.
+    pub(super) fn settle_by(
+        &self,
+        ticket: Ticket,
+        write: impl Fn(Bytes, Option<i32>) -> Result<i32>,
+    ) -> Result<()> {
+        let write = |bytes, version| write(bytes, version).inspect_err(|_| self.lease().revoke());
         (self.value.get()).map_or(Ok(()), |it| {
             it.settle(ticket, write, || self.lease().lost())
         })
@@ -71,7 +79,7 @@ impl Grant {
             return Ok(());
         }
         write::check_size(&fences, &writes)?;
-        let versions = write::write_once(&fences, &writes).inspect_err(|_| {
+        let versions = write::write_once(&fences, &writes, &[]).inspect_err(|_| {
             changed
                 .iter()
                 .for_each(|(grant, ..)| grant.lease().revoke())

@@ -63,7 +63,7 @@ impl Contender {
         Contender {
             identity: String::from_utf8_lossy(&node.data).into_owned(),
             mode: match entry.role {
-                Role::Lock | Role::Write => Mode::Exclusive,
+                Role::Lock | Role::Write | Role::Witness => Mode::Exclusive,
                 Role::Read => Mode::Shared,
                 Role::Permit => Mode::Permit,
                 Role::Waiter | Role::LocalWaiter => Mode::Condvar,

@@ -108,6 +108,15 @@ impl Grant {
         self.state.lock().users += 1;
     }
 
+    pub(super) fn is_last_user(&self) -> bool {
+        self.state.lock().users == 1
+    }
+
+    /// Says that the nodes are about to be deleted.
+    pub(super) fn announce_removal(&self) {
+        (self.state.lock().nodes.iter()).for_each(|node| node.removal.announce());
+    }
+
     /// Returns whether the caller was the last user.
     pub(crate) fn leave(&self) -> bool {
         let mut state = self.state.lock();

@@ -33,6 +33,7 @@ mod siblings;
 mod stored_value;
 mod turn;
 mod watching;
+mod witness;
 mod write;
 
 pub(crate) use barrier::{check_parties, meet};
@@ -48,3 +49,4 @@ pub(crate) use removal::Removed;
 pub(crate) use semaphore::acquire_permits;
 pub(crate) use stored_value::{Bytes, Encoded, Ticket};
 pub(crate) use watching::{await_holder, await_value, peek};
+pub(crate) use witness::WitnessSlot;

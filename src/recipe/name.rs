@@ -15,6 +15,8 @@ pub(crate) enum Role {
     Waiter,
     /// Waits on a condition variable with a local value.
     LocalWaiter,
+    /// Records whether a write that deleted its holder's node has happened. It contends for nothing.
+    Witness,
     /// Waits at a barrier for this many parties.
     Party(usize),
 }
@@ -24,13 +26,14 @@ pub(super) const QUEUE: &str = "locks";
 pub(super) const LEASES: &str = "leases";
 
 const PREFIX: &str = "_c_";
-const MARKERS: [(Role, &str); 6] = [
+const MARKERS: [(Role, &str); 7] = [
     (Role::Lock, "-lock-"),
     (Role::Read, "-__READ__"),
     (Role::Write, "-__WRIT__"),
     (Role::Permit, "-lease-"),
     (Role::Waiter, "-wait-"),
     (Role::LocalWaiter, "-local-"),
+    (Role::Witness, "-witness-"),
 ];
 /// What counts without Curator's prefix too: to overlook a holder would be to enter beside it.
 const FOREIGN_MARKERS: [(Role, &str); 5] = [
@@ -130,7 +133,7 @@ impl Entry {
     /// `None` for a child that is no contender. Nodes made after the sequence ran out come after
     /// all others, in the order of the transactions that made them, which `czxid` must then give.
     pub(super) fn parse(name: &Arc<str>, czxid: impl FnOnce() -> Option<i64>) -> Option<Entry> {
-        let (role, sequence) = parse(name)?;
+        let (role, sequence) = parse(name).filter(|(role, _)| *role != Role::Witness)?;
         let rank = match is_exhausted(sequence) {
             true => i128::from(i32::MAX) + i128::from(czxid()?),
             false => i128::from(sequence),

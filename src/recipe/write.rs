@@ -52,15 +52,24 @@ pub(super) fn check_size(fences: &[&Fence], writes: &[Write<'_>]) -> Result<()> 
     Err(fences[0].path.error(ErrorKind::InvalidInput, cause))
 }
 
-/// Makes all the `writes`, of which there is at least one, or none. Returns their new versions.
-pub(super) fn write_once(fences: &[&Fence], writes: &[Write<'_>]) -> Result<Vec<i32>> {
+/// Makes all the `writes`, of which there is at least one, and the operations `with` them, or none.
+/// Returns their new versions.
+pub(super) fn write_once(
+    fences: &[&Fence],
+    writes: &[Write<'_>],
+    with: &[Request],
+) -> Result<Vec<i32>> {
     let (session, lock) = (&fences[0].session, writes[0].lock);
-    let request = fence::transaction(fences, writes.iter().map(Write::request).collect());
+    let operations = writes
+        .iter()
+        .map(Write::request)
+        .chain(with.iter().cloned());
+    let request = fence::transaction(fences, operations.collect());
     let mut lost_replies = 0;
     let result = fence::while_held(fences, |epoch| {
         match fence::outcome(fences, session.ask(epoch, request.clone())) {
-            Ok(replies) if replies.len() == writes.len() => {
-                Ok(replies.iter().map(version).collect())
+            Ok(replies) if replies.len() == writes.len() + with.len() => {
+                Ok(replies[..writes.len()].iter().map(version).collect())
             }
             Ok(_) => Err(Fault::Other(Fault::MARSHALLING_ERROR)),
             Err(fault @ (Fault::BadVersion | Fault::NodeExists)) if lost_replies > 0 => {
@@ -75,6 +84,8 @@ pub(super) fn write_once(fences: &[&Fence], writes: &[Write<'_>]) -> Result<Vec<
     let size = request.size();
     match result {
         Ok(_) => debug!("{lock}: wrote {size} bytes"),
+        // With other operations, the caller has other means to settle it or to try again.
+        Err(fault) if !with.is_empty() => debug!("{lock}: the write was not confirmed: {fault}"),
         Err(fault) => warn!("{lock}: the write of the value failed: {fault}"),
     }
     result.map_err(|fault| match fault {

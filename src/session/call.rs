@@ -103,6 +103,12 @@ impl<'a> Call<'a> {
         self.terms.deadline.has_given_up.get()
     }
 
+    /// Whether this call can spare a round trip for the sake of later ones.
+    pub(crate) fn is_unhurried(&self) -> bool {
+        let spare = Instant::now() + 16 * self.round_trip();
+        (self.terms.deadline.for_rivals()).is_none_or(|end| spare < end)
+    }
+
     pub(crate) fn started(&self) -> Instant {
         self.terms.deadline.started
     }

@@ -218,6 +218,11 @@ impl Watched {
         is_revoked || is_evicted
     }
 
+    /// Whether a thread of this client is waiting for news of the node.
+    pub(crate) fn is_awaited(&self) -> bool {
+        !self.state.lock().parkers.is_empty()
+    }
+
     /// Wakes the threads that watch the node, for news that has come some other way.
     pub(crate) fn unpark_all(&self) {
         (self.state.lock().parkers.iter()).for_each(|(parker, _)| parker.unpark());

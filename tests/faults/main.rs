@@ -23,4 +23,5 @@ mod release;
 mod restart;
 mod sibling;
 mod sweep;
+mod witness;
 mod writes;

@@ -104,6 +104,7 @@ pub(super) fn guard_to_reenter(
 
 /// Gets a grant, and then the local lock.
 fn enter(lock: &Arc<RawLock>, call: &Call<'_>, access: Access) -> Result<RawGuard> {
+    lock.witness.prepare(call);
     loop {
         let grant = recipe::acquire(call, access.role(), &lock.expectation)?;
         let Err(taken) = lock.local.try_lock(access.is_exclusive()) else {

@@ -95,9 +95,12 @@ impl RawGuard {
         let busy = lock.client.session().busy();
         let (is_changed, is_batched) = (!matches!(change, Ok(None)), lock.batch.is_some());
 
-        // 1. Write. In a batch this waits until the next thread is in, so that both can share it.
+        // 1. Write. This is put off until step 4 in a batch, so that the next thread can share the
+        //    write, and with a witness, which lets it be one transaction with the delete.
         let mut unwritten = self.stage(change);
-        if !is_batched {
+        let may_combine = is_changed && unwritten.is_ok() && !is_batched && !lock.options.is_robust;
+        let witness = may_combine.then(|| lock.witness.take(&grant)).flatten();
+        if !is_batched && witness.is_none() {
             unwritten = unwritten
                 .and_then(|ticket| self.settle(ticket))
                 .map(|()| None);
@@ -111,12 +114,18 @@ impl RawGuard {
         let mut poisoning = self.poison_if_failed(unwritten.as_ref().err(), is_changed, exit);
         // 3. Open the local lock, so that a sibling who wins the node finds the way clear.
         self.step_out();
+        // 4. Delete the node, unless another guard or a batch goes on using it.
         let written = unwritten.and_then(|ticket| {
-            self.settle(ticket).inspect_err(|error| {
-                poisoning = self.poison_if_failed(Some(error), is_changed, exit);
+            let written = match (ticket, witness) {
+                (Some(ticket), Some(witness)) => {
+                    grant.settle_and_delete(ticket, witness, &lock.witness)
+                }
+                (ticket, _) => self.settle(ticket),
+            };
+            written.inspect_err(|error| {
+                poisoning = self.poison_if_failed(Some(error), is_changed, exit)
             })
         });
-        // 4. Delete the node, unless another guard or a batch goes on using it.
         let deleted = match grant.leave() {
             true if is_batched => {
                 grant.abandon();

@@ -12,7 +12,7 @@ use super::holding::Key;
 use super::local_lock::LocalLock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::path::LockPath;
-use crate::recipe::{Expectation, Poison};
+use crate::recipe::{Expectation, Poison, WitnessSlot};
 use crate::session::{Call, Client};
 use crate::wait::Wait;
 
@@ -25,6 +25,7 @@ pub(crate) struct RawLock {
     pub(super) key: Key,
     pub(super) poison: Mutex<Option<Poison>>,
     pub(super) expectation: Expectation,
+    pub(super) witness: Arc<WitnessSlot>,
     pub(super) local: Arc<LocalLock>,
     pub(super) batch: Option<Arc<Batch>>,
     pub client: Client,
@@ -52,6 +53,7 @@ impl RawLock {
             has_warned_of_fields: AtomicBool::new(false),
             poison: Mutex::default(),
             expectation: Expectation::default(),
+            witness: Arc::default(),
             local: Arc::default(),
             batch: None,
             client: client.clone(),
@@ -69,6 +71,7 @@ impl RawLock {
             key: self.key.clone(),
             poison: Mutex::new(self.poison.lock().clone()),
             expectation: Expectation::default(),
+            witness: Arc::default(),
             local: self.local.clone(),
             batch: options.slice.map(|slice| Batch::new(slice).into()),
             client: self.client.clone(),
@@ -117,12 +120,9 @@ impl RawLock {
 /// Nobody can use the rest of a slice, so the lock is released now.
 impl Drop for RawLock {
     fn drop(&mut self) {
-        let Some(batch) = self.batch.take() else {
-            return;
-        };
         if self.client.session().process.has_forked() {
-            std::mem::forget(batch);
-        } else if let Some(grant) = batch.end_slice() {
+            std::mem::forget((self.batch.take(), self.witness.clone()));
+        } else if let Some(grant) = self.batch.as_ref().and_then(|batch| batch.end_slice()) {
             let _busy = self.client.session().busy();
             let _ = grant.release();
         }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::grant::Grant;
 use super::stored_value::{Bytes, Encoded, StoredValue, Ticket, Versioned};
 use super::write::{self, Write};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::path::VALUE;
 use crate::session::Call;
 use crate::zk::{Fault, Request};
@@ -90,11 +90,25 @@ impl Grant {
         Ok(())
     }
 
-    /// Deletes a child of the lock's directory. Check the lease afterwards.
-    pub(crate) fn erase(&mut self, call: &Call<'_>, child: &str) -> Result<()> {
+    /// Deletes a child of the lock's directory. False if the lock was lost before that.
+    pub(crate) fn erase(&mut self, call: &Call<'_>, child: &str) -> Result<bool> {
         // A successor must not be handed the value from before.
         self.value.take();
         let delete = Request::delete(self.fence.path.child(child));
-        self.fence.write(call, &delete, Fault::NoNode)
+        let mut in_doubt = false;
+        match self
+            .fence
+            .write(call, &delete, Fault::NoNode, &mut in_doubt)
+        {
+            Ok(true) => Ok(true),
+            // To try again under a new grant could delete what a holder in between has written.
+            _ if in_doubt => {
+                let cause = format_args!(
+                    "no answer came to the delete of {child}, which may or may not have happened"
+                );
+                Err(self.fence.path.error(ErrorKind::UnknownOutcome, cause))
+            }
+            result => result,
+        }
     }
 }

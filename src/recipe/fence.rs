@@ -28,17 +28,28 @@ pub(super) struct Fence {
 }
 
 impl Fence {
-    /// Makes a write that is safe to repeat, as a step of `call`. If the node has gone, it does
-    /// nothing and the lease is lost. The fault `harmless` means that it had been made already.
-    pub(super) fn write(&self, call: &Call<'_>, write: &Request, harmless: Fault) -> Result<()> {
+    /// Makes a write that is safe to repeat, as a step of `call`. Returns whether it is known to have
+    /// been made; if not, the node has gone and the lease is lost. The fault `harmless` means that it
+    /// had been made already. `in_doubt` is left true if a send got no answer.
+    pub(super) fn write(
+        &self,
+        call: &Call<'_>,
+        write: &Request,
+        harmless: Fault,
+        in_doubt: &mut bool,
+    ) -> Result<bool> {
         call.retry(|epoch| {
             if epoch.session != self.session_number {
-                return Ok(());
+                return Ok(false);
             }
+            let was_in_doubt = std::mem::replace(in_doubt, true);
             let reply = call.ask_one(epoch, transaction(&[self], vec![write.clone()]))?;
+            *in_doubt = was_in_doubt;
+            let is_fenced_off = matches!(reply, Reply::Aborted(0, Fault::NoNode));
             match outcome(&[self], reply) {
-                Err(fault) if fault != harmless && !self.node.is_gone() => Err(fault.into()),
-                _ => Ok(()),
+                Err(_) if is_fenced_off => Ok(false),
+                Err(fault) if fault != harmless => Err(fault.into()),
+                _ => Ok(true),
             }
         })
     }

@@ -199,11 +199,23 @@ fn send_creates(
 }
 
 impl OwnedNode {
-    /// Removes the node as a step of `call`. If that fails, the background takes over.
-    pub(super) fn leave(mut self, call: &Call<'_>) -> Result<()> {
-        self.removal.announce();
-        call.retry(|epoch| call.complete(epoch, &mut *self.removal))?;
-        self.removal.0 = None;
+    /// Deletes nodes that need nothing more than that, as a step of `call`. If that fails, the
+    /// background takes over.
+    pub(super) fn leave_all(call: &Call<'_>, mut nodes: Vec<OwnedNode>) -> Result<()> {
+        nodes.iter().for_each(|node| node.removal.announce());
+        call.retry(|epoch| {
+            let deletes = nodes
+                .iter()
+                .map(|it| Request::delete(it.watched.path.clone()));
+            for reply in call.ask_all(epoch, deletes.collect())? {
+                reply.found()?;
+            }
+            Ok(())
+        })?;
+        for node in &mut nodes {
+            call.session.status.watches.mark_gone(&node.watched);
+            node.removal.0 = None;
+        }
         Ok(())
     }
 

@@ -77,7 +77,8 @@ impl Grant {
         self.leave_mark(None);
         let (path, identity) = (self.fence.path.child(POISON), self.fence.session.identity());
         let create = Request::create(path, identity, NodeKind::Persistent);
-        self.fence.write(call, &create, Fault::NodeExists)?;
+        self.fence
+            .write(call, &create, Fault::NodeExists, &mut false)?;
         self.has_no_mark.store(false, SeqCst);
         Ok(())
     }

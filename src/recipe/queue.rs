@@ -76,11 +76,11 @@ impl Queue {
         Some(start + offset?)
     }
 
-    /// The contender called `name`, and those that may still be before it.
+    /// The contender called `name`, and those that may still be before it. `None` if it has gone.
     pub(super) fn up_to(&self, name: &str) -> Option<(&Entry, &[Entry])> {
         let at = self.position(name)?;
-        let front = self.front.load(SeqCst).min(at);
-        Some((&self.entries[at], &self.entries[front..at]))
+        let earlier = self.entries.get(self.front.load(SeqCst)..at)?;
+        Some((&self.entries[at], earlier))
     }
 
     pub(super) fn lists(&self, child: &str) -> bool {

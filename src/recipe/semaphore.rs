@@ -61,7 +61,9 @@ pub(crate) fn acquire_permits(
         let may_keep = survey.is_queue_empty && acquisition.may_keep(&survey)?;
         expects_room.store(may_keep && survey.taken + wanted <= permits, SeqCst);
         has_collided = !may_keep;
-        if may_keep && let Some(grant) = Grant::begin(call, nodes)? {
+        if !may_keep {
+            OwnedNode::leave_all(call, nodes)?;
+        } else if let Some(grant) = Grant::begin(call, nodes)? {
             return Ok(grant);
         }
     }
@@ -101,12 +103,13 @@ impl Acquisition<'_> {
                 // Otherwise someone who had not yet seen the queue came between.
                 if self.may_keep(&survey)? {
                     // While connected, nobody who hears of the permit finds its holder still queued.
-                    head.leave(call)?;
+                    OwnedNode::leave_all(call, vec![head])?;
                     match Grant::begin(call, nodes)? {
                         Some(grant) => return Ok(grant),
                         None => break,
                     }
                 }
+                OwnedNode::leave_all(call, nodes)?;
             }
         }
     }

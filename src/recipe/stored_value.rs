@@ -52,6 +52,8 @@ struct State {
     baseline: Bytes,
     /// The holder's copy was in use during a panic.
     is_spoiled: bool,
+    /// The holder's copy is in a multi-lock's `update`, which alone may write it.
+    is_enlisted: bool,
     /// Changes are numbered from 1.
     staged: u64,
     written: u64,
@@ -88,7 +90,15 @@ impl StoredValue {
     /// An exclusive holder has decoded a copy of its own, which encodes as `baseline`.
     pub(crate) fn begin_section(&self, baseline: Bytes) {
         let mut state = self.state.lock();
-        (state.baseline, state.is_spoiled) = (baseline, false);
+        (state.baseline, state.is_spoiled, state.is_enlisted) = (baseline, false, false);
+    }
+
+    pub(crate) fn enlist(&self) {
+        self.state.lock().is_enlisted = true;
+    }
+
+    pub(crate) fn is_enlisted(&self) -> bool {
+        self.state.lock().is_enlisted
     }
 
     pub(crate) fn spoil(&self) {

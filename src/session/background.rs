@@ -56,8 +56,9 @@ impl Background {
         if status.nodes_need_a_look.swap(false, SeqCst) || is_tick {
             self.look_after_nodes();
         }
-        let has_lapsed = self.lapse.is_some_and(|lapse| lapse <= now);
-        self.lapse = status.leases.remaining().map(|left| now + left);
+        let next_lapse = status.leases.remaining().map(|left| now + left);
+        let expected = std::mem::replace(&mut self.lapse, next_lapse);
+        let has_lapsed = expected.is_some_and(|lapse| lapse <= now || next_lapse.is_none());
         if status.leases_need_a_look.swap(false, SeqCst) || has_lapsed || is_tick {
             status.leases.tell_listeners();
         }

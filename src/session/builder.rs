@@ -1,6 +1,7 @@
 //! The ways to make a client, its settings and their limits.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -345,6 +346,9 @@ fn default_identity() -> String {
     let host = std::env::var("COMPUTERNAME").unwrap_or_default();
     format!("{host}, pid {}", std::process::id())
 }
+
+impl UnwindSafe for ClientBuilder {}
+impl RefUnwindSafe for ClientBuilder {}
 
 /// Leaves out the connect string, which has not been checked for a misplaced password yet.
 impl fmt::Debug for ClientBuilder {

@@ -123,7 +123,22 @@ impl<'a> Call<'a> {
 
     /// Runs `requests` in the current epoch, and again if they are interrupted or throttled, so
     /// they must be safe to repeat. Any other fault that they return fails the call.
-    pub(crate) fn retry<T>(&self, mut requests: impl FnMut(Epoch) -> Step<T>) -> Result<T> {
+    pub(crate) fn retry<T>(&self, requests: impl FnMut(Epoch) -> Step<T>) -> Result<T> {
+        let mut breaks = 0;
+        (self.retry_counting(&mut breaks, requests)).map_err(|error| match error.kind() {
+            ErrorKind::TimedOut if breaks >= 3 => error.adding(format_args!(
+                "; the connection broke {breaks} times during one request, which may be too large for the server's jute.maxbuffer"
+            )),
+            _ => error,
+        })
+    }
+
+    /// `breaks` counts the connections that have ended under the requests.
+    fn retry_counting<T>(
+        &self,
+        breaks: &mut u32,
+        mut requests: impl FnMut(Epoch) -> Step<T>,
+    ) -> Result<T> {
         let (mut failed, mut first_failure) = (None, None);
         let mut failures = 0;
         loop {
@@ -144,7 +159,7 @@ impl<'a> Call<'a> {
             let is_hopeless = failures >= 3 && gives_up.is_some_and(|end| end <= Instant::now());
             match fault {
                 Fault::Interrupted if is_hopeless => return Err(self.terms.unavailable()),
-                Fault::Interrupted => failed = Some(epoch),
+                Fault::Interrupted => (failed, *breaks) = (Some(epoch), breaks.saturating_add(1)),
                 Fault::Throttled if !is_hopeless => self.back_off(failures)?,
                 fault => return Err(self.path.error(fault.kind(), fault)),
             }

@@ -215,7 +215,9 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// Those of [`ZkMutex::lock`](crate::ZkMutex::lock). That nothing is stored is no error.
+    /// Those of [`ZkMutex::lock`](crate::ZkMutex::lock), and
+    /// [`UnknownOutcome`](crate::ErrorKind::UnknownOutcome) if the delete got no answer. That nothing
+    /// is stored is no error.
     pub fn remove_value(&self, path: &str) -> Result<()> {
         self.remove_value_with(path, Wait::forever())
     }

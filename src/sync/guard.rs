@@ -18,8 +18,6 @@ pub(super) struct Guard<V: Deref> {
     /// `None` unless this guard writes a stored value.
     differ: Option<Differ<V::Target>>,
     is_borrowed_mutably: bool,
-    /// It is in a multi-lock's `update`, which alone may write its value.
-    is_enlisted: bool,
     /// Not `Send`, whatever features `parking_lot` is built with.
     _thread: PhantomData<std::sync::MutexGuard<'static, ()>>,
 }
@@ -32,7 +30,6 @@ impl<V: Deref> Guard<V> {
             parts: Some(parts),
             differ,
             is_borrowed_mutably: false,
-            is_enlisted: false,
             _thread: PhantomData,
         }
     }
@@ -112,7 +109,6 @@ impl<V: Deref> Guard<V> {
 
     fn change(&self) -> Change {
         match self.differ.zip(self.parts.as_ref()) {
-            Some((_, (_, raw))) if raw.lease.is_inherited() => Ok(None),
             Some((differ, (value, raw))) => differ(value, raw, self.is_borrowed_mutably),
             None => Ok(None),
         }
@@ -121,10 +117,13 @@ impl<V: Deref> Guard<V> {
     /// The change, if it is for this guard to write it.
     fn own_change(&self, exit: Exit) -> Change {
         let raw = self.raw();
+        let is_enlisted = || raw.grant().value().is_some_and(|it| it.is_enlisted());
         match exit {
-            _ if self.differ.is_none() || raw.is_unwinding() => Ok(None),
-            Exit::Drop if self.is_enlisted || !raw.is_alone() => Ok(None),
-            Exit::Unlock if self.is_enlisted => {
+            _ if self.differ.is_none() || raw.is_unwinding() || raw.lease.is_inherited() => {
+                Ok(None)
+            }
+            Exit::Drop if is_enlisted() || !raw.is_alone() => Ok(None),
+            Exit::Unlock if is_enlisted() => {
                 let cause = "a guard cannot write by itself inside a multi-lock's update";
                 Err(raw.lock.path.error(ErrorKind::InvalidInput, cause))
             }
@@ -166,10 +165,13 @@ impl<V: Deref> Part for Guard<V> {
     }
 
     fn enlist(&mut self) -> Result<Share> {
-        self.is_enlisted = true;
         // The outer guard shares the value, and would write a change that had been called off.
         match self.differ.is_none() || self.raw().is_alone() {
-            true => Ok(Share(self.raw().grant().clone(), None)),
+            true => {
+                let grant = self.raw().grant();
+                (self.differ.and(grant.value())).inspect(|value| value.enlist());
+                Ok(Share(grant.clone(), None))
+            }
             false => {
                 let cause = "this thread has a guard of this stored mutex already, so it cannot join an update";
                 Err(self.raw().lock.path.error(ErrorKind::InvalidInput, cause))

@@ -62,6 +62,8 @@ enum Lookup {
 struct Address {
     socket: SocketAddr,
     is_tried: bool,
+    /// Its latest try was made before a look-up had confirmed it.
+    was_unconfirmed: bool,
     failed_at: Option<Moment>,
 }
 
@@ -88,6 +90,7 @@ impl Address {
         Address {
             socket,
             is_tried: false,
+            was_unconfirmed: false,
             failed_at: None,
         }
     }
@@ -197,7 +200,7 @@ impl Dialler {
             }
         }
         let (_, name, is_confirmed, address) = candidates.into_iter().min_by_key(|it| it.0)?;
-        address.is_tried = true;
+        (address.is_tried, address.was_unconfirmed) = (true, !is_confirmed);
         Some(Target {
             name,
             address: address.socket,
@@ -217,6 +220,10 @@ impl Dialler {
             Ok(found) => {
                 name.lookup = Lookup::Answered(now);
                 name.addresses.retain(|known| found.contains(&known.socket));
+                // Its server may have said that the session has expired, and was not believed.
+                for address in &mut name.addresses {
+                    address.is_tried &= !std::mem::take(&mut address.was_unconfirmed);
+                }
                 for socket in found {
                     if name.addresses.iter().all(|known| known.socket != socket) {
                         name.addresses.push(Address::new(socket));
@@ -307,4 +314,36 @@ fn xorshift(state: &mut u64) -> u64 {
     *state ^= *state >> 7;
     *state ^= *state << 17;
     *state
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_was_tried_before_a_slow_look_up_is_tried_again_confirmed() {
+        let (name, port) = ("zk".into(), 2181);
+        let mut dialler = Dialler::new(&[Host { name, port }], Retry::default(), 1);
+        let (address, at) = (
+            SocketAddr::from(([127, 0, 0, 1], port)),
+            Duration::from_millis,
+        );
+        let next = |dialler: &mut Dialler, now| dialler.next(at(now), true, Duration::MAX);
+        let target = |next| match next {
+            Next::Try(target) => target,
+            other => panic!("{other:?}"),
+        };
+        assert!(matches!(next(&mut dialler, 0), Next::LookUp(0)));
+        dialler.resolved(0, Ok(vec![address]), at(1));
+        let first = target(next(&mut dialler, 1));
+        dialler.lost(first, at(5000), at(5000), Duration::MAX);
+
+        assert!(matches!(next(&mut dialler, 5000), Next::LookUp(0)));
+        let early = target(next(&mut dialler, 5060));
+        assert!(!early.is_confirmed);
+        dialler.failed(early, io::Error::other("refused"), at(5061));
+        assert!(matches!(next(&mut dialler, 5061), Next::RoundFailed(_)));
+        dialler.resolved(0, Ok(vec![address]), at(5100));
+        assert!(target(next(&mut dialler, 5100)).is_confirmed);
+    }
 }

@@ -42,7 +42,8 @@ pub(crate) fn remove_value(lock: &RawLock, wait: &Wait) -> Result<()> {
 #[cfg(feature = "serde")]
 pub(crate) fn set_value(lock: &RawLock, bytes: &[u8], wait: &Wait) -> Result<()> {
     let grant = take(lock, Access::Mutex, wait, |call, grant| {
-        grant.load_value(call).map(drop)
+        grant.load_value(call)?;
+        Ok(grant.lease().lasts())
     })?;
     let change = recipe::Encoded {
         bytes: bytes.into(),
@@ -54,19 +55,18 @@ pub(crate) fn set_value(lock: &RawLock, bytes: &[u8], wait: &Wait) -> Result<()>
     written
 }
 
-/// Returns a grant under which `work` has been done, and that was still held after it.
+/// Returns a grant under which `work` has been done. That returns false if the lock was lost first.
 fn take(
     lock: &RawLock,
     access: Access,
     wait: &Wait,
-    work: impl Fn(&Call<'_>, &mut Grant) -> Result<()>,
+    work: impl Fn(&Call<'_>, &mut Grant) -> Result<bool>,
 ) -> Result<Grant> {
     guard_to_reenter(lock, Access::Mutex, wait)?;
     lock.call(access.primitive(), wait, |call| {
         loop {
             let mut grant = recipe::acquire(call, access.role(), &Expectation::default())?;
-            work(call, &mut grant)?;
-            if grant.lease().lasts() {
+            if work(call, &mut grant)? {
                 return Ok(grant);
             }
         }

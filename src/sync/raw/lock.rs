@@ -35,6 +35,7 @@ pub(crate) struct RawLock {
 pub(crate) struct Options {
     pub is_stored: bool,
     pub is_robust: bool,
+    #[cfg_attr(not(feature = "serde"), expect(dead_code))]
     pub keeps_unknown_fields: bool,
     /// The length of a batch's slice.
     pub slice: Option<Duration>,

@@ -97,8 +97,8 @@ pub enum Lock<T> {
 }
 
 pub enum Guard<'a, T> {
-    Mutex(ZkMutexGuard<'a, T>),
-    RwLock(ZkRwLockWriteGuard<'a, T>),
+    Mutex(ZkMutexGuard<'a, T, Stored>),
+    RwLock(ZkRwLockWriteGuard<'a, T, Stored>),
 }
 
 /// The same expression for both variants.

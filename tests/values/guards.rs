@@ -1,8 +1,8 @@
 //! What a guard writes: `save`, `discard`, and a value equal to the initial one.
 
-use zklock::{ErrorKind, Wait, ZkMutex, ZkMutexGuard};
+use zklock::{ErrorKind, Wait};
 
-use crate::common::{observer, unique_path};
+use crate::common::observer;
 use crate::flavour::each_flavour;
 use crate::support::*;
 
@@ -108,18 +108,6 @@ fn discard_releases_with_nothing_more_written_and_no_poison() {
         assert_eq!(*lock.lock().unwrap(), 1);
         assert_eq!(*flavour.open(path, 0).lock().unwrap(), 1);
     });
-}
-
-#[test]
-fn a_local_value_has_nothing_to_save_and_keeps_its_changes() {
-    let path = unique_path("values");
-    let mutex = ZkMutex::new(&client(), &path, 0).unwrap();
-    let mut guard = mutex.lock().unwrap();
-    *guard = 1;
-    ZkMutexGuard::save(&mut guard).unwrap();
-    ZkMutexGuard::discard(guard).unwrap();
-    assert_eq!(*mutex.lock().unwrap(), 1);
-    assert_eq!(stored_text(&path), None);
 }
 
 #[test]

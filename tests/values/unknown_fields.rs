@@ -137,9 +137,9 @@ fn a_field_follows_its_element_from_one_save_to_the_next() {
         guard.lines.remove(0);
         guard.save().unwrap();
         guard.lines[0].count = 5;
-        guard.lines.insert(0, Line { sku: 1, count: 1 });
+        guard.lines.insert(0, Line { sku: 1, count: 3 });
         guard.unlock().unwrap();
-        let lines = r#"[{"sku":1,"count":1},{"sku":2,"count":5,"colour":"blue"}]"#;
+        let lines = r#"[{"sku":1,"count":3},{"sku":2,"count":5,"colour":"blue"}]"#;
         let text = stored_text(path).unwrap();
         assert!(text.contains(lines) && text.contains("coupon"), "{text}");
     });

@@ -66,7 +66,7 @@ fn a_panic_writes_nothing_and_poisons() {
 
         let repaired = lock.update(patiently().accept_poison(), |value| {
             *value += 10;
-            zklock::Result::Ok(*value)
+            Ok::<_, zklock::Error>(*value)
         });
         assert_eq!(repaired.unwrap(), 11);
     });
@@ -96,7 +96,7 @@ fn the_deadline_limits_the_wait_and_not_the_write() {
         let outcome = lock.update(patiently().cancel_on(&cancel), |value| {
             cancel.cancel();
             *value = 1;
-            zklock::Result::Ok(())
+            Ok::<_, zklock::Error>(())
         });
         outcome.unwrap();
         assert_eq!(stored_text(path).unwrap(), "1");

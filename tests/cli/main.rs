@@ -1,6 +1,6 @@
-//! The operator program in examples/zklock, run as its users run it.
+//! The operator program in src/bin/zklock, run as its users run it.
 
-// They start it with GNU `env` and util-linux's `setsid`.
+// They start it with GNU `env` and util-linux's `setsid` and `unshare`.
 #![cfg(target_os = "linux")]
 
 #[path = "../common/mod.rs"]
@@ -10,6 +10,7 @@ mod pki;
 
 mod loss;
 mod options;
+mod parents;
 mod program;
 mod run;
 mod signals;

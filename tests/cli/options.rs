@@ -1,8 +1,12 @@
 //! Usage, and how the program reaches the servers.
 
+use std::fs;
+
 use crate::common::{proxy, unique_path};
 use crate::pki::{self, CA, MUTUAL};
-use crate::program::{HOLD, Running, outcome, run, zklock};
+use crate::program::{
+    HOLD, PROGRAM, Running, await_contenders, command_line, outcome, run, zklock,
+};
 
 #[test]
 fn help_and_version_need_no_server() {
@@ -10,6 +14,58 @@ fn help_and_version_need_no_server() {
         let ended = outcome(zklock(&[option]).env_remove("ZK_CONNECT")).exited(0);
         assert!(ended.lines[0].starts_with(start), "{ended:?}");
     }
+}
+
+const SUBCOMMANDS: [&str; 3] = ["run", "status", "completions"];
+
+#[test]
+fn each_subcommand_has_help_of_its_own() {
+    let overview = outcome(&mut zklock(&["--help"])).exited(0).lines;
+    for name in SUBCOMMANDS {
+        assert!(overview.iter().any(|line| line.trim().starts_with(name)));
+        for words in [["help", name], [name, "--help"], [name, "-h"]] {
+            let help = outcome(&mut zklock(&words)).exited(0).lines.join("\n");
+            assert!(help.contains(&format!("Usage: zklock {name} ")), "{help}");
+        }
+        let version = outcome(&mut zklock(&[name, "-V"])).exited(0).lines;
+        assert_eq!(version, [concat!("zklock ", env!("CARGO_PKG_VERSION"))]);
+    }
+}
+
+#[test]
+fn bash_completes_subcommands_and_their_options() {
+    let script = r#"
+        eval "$("$0" completions bash)"
+        COMP_WORDS=(zklock "$@") COMP_CWORD=$#
+        _zklock zklock "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+        echo "${COMPREPLY[@]}""#;
+    for (typed, completed) in [(&["sta"][..], "status"), (&["run", "--perm"], "--permits")] {
+        let ended = outcome(command_line(&["bash", "-c", script, PROGRAM]).args(typed));
+        assert_eq!(ended.exited(0).lines, [completed]);
+    }
+}
+
+#[test]
+fn options_go_anywhere_before_the_command_and_the_last_one_wins() {
+    let path = unique_path("options");
+    let reader = Running::holding(&mut run(&["-s"], &path, HOLD));
+    for (line, code) in [
+        ("--identity -a -v run -n PATH --identity b -s true", 0),
+        ("run -x -s -n PATH true", 0),
+        ("run -s -x --nonblock -E3 -E=4 PATH true", 4),
+        ("run -s --write -w 600 -n -- PATH true", 1),
+        ("run -sn PATH test -x = -x", 0),
+        ("run -sn PATH test -- = --", 0),
+        ("run --timeout=50ms PATH -- true", 1),
+    ] {
+        let line = line.replace("PATH", &path);
+        outcome(&mut zklock(&line.split(' ').collect::<Vec<_>>())).exited(code);
+    }
+    let mut patient = zklock(&["run", "-n", "-w", "600", &path, "true"]);
+    let patient = Running::start(&mut patient);
+    await_contenders(&path, 2);
+    reader.release();
+    patient.end().exited(0);
 }
 
 #[test]
@@ -22,6 +78,9 @@ fn bad_usage_names_the_problem() {
         ("run -w soon /a true", "soon"),
         ("run -w -1 /a true", "negative"),
         ("run -E 256 /a true", "256"),
+        ("run --permits 0 /a true", "zero"),
+        ("run --permits 2 --shared /a true", "--shared"),
+        ("stauts /a", "'status'"),
         ("run relative true", "relative"),
         ("status /a /b", "/b"),
         ("status --shared /a", "--shared"),
@@ -33,7 +92,8 @@ fn bad_usage_names_the_problem() {
         ("status --\x1b[2J", r"--\u001b[2J"),
     ] {
         let words: Vec<_> = line.split_whitespace().collect();
-        outcome(&mut zklock(&words)).exited(64).complained(problem);
+        let ended = outcome(&mut zklock(&words)).exited(64).complained(problem);
+        assert_eq!(ended.errors.lines().count(), 1, "{ended:?}");
     }
     let ended = outcome(zklock(&["status", "/a"]).env_remove("ZK_CONNECT"));
     ended.exited(64).complained("ZK_CONNECT");
@@ -61,9 +121,19 @@ fn the_password_comes_from_a_variable_or_a_file_and_goes_no_further() {
     let mut command = run(&options, &path, &format!("{HOLD}; env"));
     let holder = Running::holding(command.env("ZK_PASSWORD", "open sesame"));
 
-    for (password, code) in [("open sesame\n", 0), ("open barley\n", 77)] {
+    let utf16 = "\u{feff}open sesame\r\n".encode_utf16();
+    for (password, code) in [
+        (b"open sesame\n".to_vec(), 0),
+        (b"\xef\xbb\xbfopen sesame\r\n".to_vec(), 0),
+        (utf16.clone().flat_map(u16::to_le_bytes).collect(), 0),
+        (utf16.flat_map(u16::to_be_bytes).collect(), 0),
+        (b"open barley\n".to_vec(), 77),
+        (b"open sesam\xe9\n".to_vec(), 64),
+    ] {
+        let file = pki::file("");
+        fs::write(&file, password).unwrap();
         let mut status = zklock(&["status", &path, "--user", "alice", "--password-file"]);
-        outcome(status.arg(pki::file(password))).exited(code);
+        outcome(status.arg(file)).exited(code);
     }
     outcome(&mut run(&[], &path, "true")).exited(77);
 

@@ -1,11 +1,8 @@
-//! Builds the program and runs it.
+//! Runs the program.
 
-use std::env;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::LazyLock;
 use std::thread;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, unbounded};
@@ -17,32 +14,7 @@ use crate::common::{PATIENCE, eventually, observer, server};
 /// Says `held`, and ends when it is sent a line.
 pub const HOLD: &str = "echo held; read -r line";
 
-/// Cargo builds no example for `cargo test --test cli`, and never says where one is.
-pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--example", "zklock", "--message-format=json"]);
-    if !cfg!(debug_assertions) {
-        cargo.arg("--release");
-    }
-    // Build scripts watch the variables that Cargo sets for a test, and would all run again.
-    for (name, _) in env::vars_os() {
-        let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_"];
-        if prefixes
-            .iter()
-            .any(|p| name.to_string_lossy().starts_with(p))
-        {
-            cargo.env_remove(name);
-        }
-    }
-    let built = cargo
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .output()
-        .unwrap();
-    assert!(built.status.success(), "{}", built.stderr.escape_ascii());
-    let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter();
-    let executable = |message: serde_json::Value| message["executable"].as_str().map(PathBuf::from);
-    messages.flatten().filter_map(executable).last().unwrap()
-});
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_zklock");
 
 /// Whatever runs the tests may ignore some signals, and the program would inherit that.
 pub fn zklock(arguments: &[&str]) -> Command {
@@ -51,9 +23,14 @@ pub fn zklock(arguments: &[&str]) -> Command {
 
 /// `signals` is an option of env(1).
 pub fn zklock_with(signals: &str, arguments: &[&str]) -> Command {
-    let mut command = Command::new("env");
-    command.arg(signals).arg(&*PROGRAM);
-    command.args(arguments).env_remove("ZK_PASSWORD");
+    command_line(&[&["env", signals, PROGRAM], arguments].concat())
+}
+
+/// Any program, in an environment that leads zklock to the tests' server and nowhere else.
+pub fn command_line(words: &[&str]) -> Command {
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]).env_clear();
+    command.env("PATH", std::env::var_os("PATH").unwrap());
     command.env("ZK_CONNECT", server().address());
     command
 }
@@ -134,6 +111,10 @@ impl Running {
     #[track_caller]
     pub fn hear(&self) -> String {
         self.lines.recv_timeout(PATIENCE).unwrap()
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -6,7 +6,8 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use crate::common::{observer, unique_path};
-use crate::program::{HOLD, Running, await_contenders, outcome, run, zklock};
+use crate::pki;
+use crate::program::{HOLD, Running, await_contenders, command_line, outcome, run, zklock};
 
 #[test]
 fn the_exit_status_is_the_commands_and_the_lock_is_released() {
@@ -75,6 +76,32 @@ fn only_shared_holders_run_together() {
         }
         holder.release();
     }
+}
+
+#[test]
+fn permits_let_that_many_commands_run_and_no_more() {
+    let path = unique_path("run");
+    let hold = || Running::holding(&mut run(&["--permits", "2"], &path, HOLD));
+    let (first, second) = (hold(), hold());
+    outcome(&mut run(&["--permits", "2", "-n"], &path, "true")).exited(1);
+    let other_count = outcome(&mut run(&["--permits", "3"], &path, "true"));
+    other_count.exited(64).complained("2 permits");
+
+    let third = Running::start(&mut run(&["--permits", "2"], &path, "echo third"));
+    await_contenders(&format!("{path}/locks"), 1);
+    first.release();
+    assert_eq!(third.end().exited(0).lines, ["third"]);
+    second.release();
+}
+
+#[test]
+fn a_script_without_a_first_line_for_the_kernel_goes_to_the_shell() {
+    // A child writes it: a file that this process had open could still be open in a fork.
+    let file = pki::file("");
+    let write = r#"rm "$0"; echo 'echo "ran $1"' >"$0"; chmod +x "$0""#;
+    outcome(command_line(&["sh", "-c", write]).arg(&file)).exited(0);
+    let ended = outcome(zklock(&["run", &unique_path("run")]).arg(file).arg("it"));
+    assert_eq!(ended.exited(0).lines, ["ran it"]);
 }
 
 #[test]

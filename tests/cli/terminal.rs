@@ -7,8 +7,9 @@ use std::process::{Child, Command};
 use crossbeam_channel::Receiver;
 use nix::pty::openpty;
 
-use crate::common::{PATIENCE, server, unique_path};
-use crate::program::{PROGRAM, lines_of};
+use crate::common::{PATIENCE, unique_path};
+use crate::parents::CONTAINER;
+use crate::program::{PROGRAM, command_line, lines_of};
 
 const CTRL_C: &str = "\x03";
 const CTRL_Z: &str = "\x1a";
@@ -23,12 +24,14 @@ impl Terminal {
     /// In `script`, `locked TEXT` runs the shell script TEXT under a lock.
     fn run(script: &str) -> Terminal {
         let prelude = "shopt -s expand_aliases; alias locked='\"$0\" run \"$1\" -- sh -c'";
-        let mut command = Command::new("setsid");
+        let mut command = command_line(&["setsid"]);
         command.args(["--ctty", "env", "--default-signal", "bash", "-mc"]);
-        command.arg(format!("{prelude}\n{script}")).arg(&*PROGRAM);
+        command.arg(format!("{prelude}\n{script}")).arg(PROGRAM);
         command.arg(unique_path("terminal"));
-        command.env("ZK_CONNECT", server().address());
+        Terminal::start(command)
+    }
 
+    fn start(mut command: Command) -> Terminal {
         let pty = openpty(None, None).unwrap();
         let device = || pty.slave.try_clone().unwrap();
         command.stdin(device()).stdout(device()).stderr(device());
@@ -76,6 +79,15 @@ fn the_command_can_read_the_terminal_and_a_calling_script_gets_it_back() {
 }
 
 #[test]
+fn the_command_gets_the_terminal_though_its_parent_ignores_job_control() {
+    // An interactive shell does this in `$(...)`.
+    let ignore = "set +m; trap '' TSTP TTIN TTOU";
+    let terminal = Terminal::run(&format!(r#"{ignore}; locked 'read a; echo "got $a"'; :"#));
+    terminal.press("one\n");
+    terminal.shows("got one");
+}
+
+#[test]
 fn a_pager_in_the_pipeline_keeps_the_terminal() {
     let pager = r#"{ read line; read key </dev/tty; echo "$line and $key"; }"#;
     let terminal = Terminal::run(&format!("locked 'yes page' | {pager}; :"));
@@ -116,4 +128,21 @@ fn a_background_job_that_reads_the_terminal_stops_until_fg() {
     terminal.shows("stopped 148");
     terminal.press("one\n");
     terminal.shows("got one");
+}
+
+#[test]
+#[ignore = "needs user namespaces, which some systems forbid"]
+fn ctrl_z_does_not_strand_the_command_of_a_containers_process_1() {
+    // As in `docker run -it`, zklock leads the terminal's session, and no shell could say `fg`.
+    let script = r#"read a; echo "got $a"; read b; echo "got $b""#;
+    let path = unique_path("terminal");
+    let mut command = command_line(&CONTAINER.split(' ').collect::<Vec<_>>());
+    command.args(["setsid", "--ctty", "env", "--default-signal"]);
+    command.args([PROGRAM, "run", &path, "sh", "-c", script]);
+    let terminal = Terminal::start(command);
+    terminal.press("one\n");
+    terminal.shows("got one");
+    terminal.press(CTRL_Z);
+    terminal.press("two\n");
+    terminal.shows("got two");
 }

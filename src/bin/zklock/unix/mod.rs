@@ -7,69 +7,48 @@ mod signals;
 mod terminal;
 pub mod watchdog;
 
-use std::thread;
-
-use crossbeam_channel::{Receiver, bounded, select};
-use nix::sys::signal::Signal::{
-    self, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH,
-};
-use zklock::Client;
+use crossbeam_channel::select;
+use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
 
 use crate::failure::Failure;
 use crate::run::Job;
 use group::{Change, Group};
+pub use signals::Signals;
 use terminal::Terminal;
 use watchdog::Watchdog;
 
 pub struct Supervisor {
-    signals: Receiver<Signal>,
+    pub signals: Signals,
     watchdog: Watchdog,
     command_interrupted: bool,
 }
 
 impl Supervisor {
-    /// Must come before the first thread, since threads inherit which signals are blocked.
+    /// Must come before the first thread, as [`Signals::capture`] must.
     pub fn start() -> Result<Self, Failure> {
+        // While SIGCHLD is ignored, the kernel throws a child's exit status away.
+        signals::stop_ignoring(SIGCHLD);
         Ok(Self {
-            signals: signals::capture().map_err(|cause| Failure::os("catch signals", cause))?,
+            signals: Signals::capture()?,
             watchdog: Watchdog::start().map_err(|cause| Failure::os("start a watchdog", cause))?,
             command_interrupted: false,
         })
     }
 
-    /// Does `work`. A signal meanwhile has its usual effect, but `client` leaves the queue first.
-    pub fn interruptible<T>(&self, client: Option<&Client>, work: impl FnOnce() -> T) -> T {
-        let (working, done) = bounded::<()>(0);
-        let signals = &self.signals;
-        let next_signal =
-            || select! { recv(signals) -> signal => signal.ok(), recv(done) -> _ => None };
-        thread::scope(|scope| {
-            scope.spawn(|| {
-                while let Some(signal) = next_signal() {
-                    if let Some(client) = client.filter(|_| !matches!(signal, SIGTSTP | SIGWINCH)) {
-                        client.close();
-                    }
-                    signals::submit_to(signal);
-                }
-            });
-            let _working = working;
-            work()
-        })
-    }
-
     /// Gives the command's exit status, or `None` if it was stopped because the lease ended.
-    pub fn run(&mut self, job: &Job) -> Result<Option<u8>, Failure> {
-        let group = Group::spawn(job.command, &job.environment)
-            .map_err(|cause| Failure::cannot_run(&job.command[0], cause))?;
+    pub fn run(&mut self, mut job: Job) -> Result<Option<u8>, Failure> {
+        let mask = self.signals.inherited_mask;
+        let group = Group::spawn(&mut job.command, mask, Terminal::is_ours())
+            .map_err(|cause| Failure::cannot_run(job.command.get_program(), cause))?;
         self.watchdog.arm(group.id);
-        let status = self.supervise(&group, job)?;
+        let status = self.supervise(&group, &job)?;
         self.watchdog.disarm();
         Ok(status)
     }
 
     /// A shell leaves a loop on Ctrl-C only if the program in it dies of the signal.
     pub fn finish(self, status: u8) -> u8 {
-        if self.command_interrupted {
+        if self.command_interrupted && self.signals.would_act(SIGINT) {
             signals::submit_to(SIGINT);
         }
         status
@@ -84,9 +63,9 @@ impl Supervisor {
                     group.terminate(job.kill_after);
                     return Ok(None);
                 }
-                recv(self.signals) -> signal => match signal.expect("the signal thread never ends") {
+                recv(self.signals.arrivals) -> signal => match signal.expect("the signal thread never ends") {
                     // Heartbeats stop while we do, so the command must not run either.
-                    SIGTSTP => {
+                    SIGTSTP if self.signals.would_act(SIGTSTP) => {
                         group.signal(SIGSTOP);
                         terminal.take_back();
                         signals::submit_to(SIGTSTP);
@@ -96,6 +75,7 @@ impl Supervisor {
                         }
                         group.signal(SIGCONT);
                     }
+                    // The command inherited what is ignored or blocked, and may have changed that.
                     signal => group.signal(signal),
                 },
                 recv(group.changes) -> change => match change {
@@ -108,7 +88,7 @@ impl Supervisor {
                     Ok(Change::Stopped(SIGTTIN | SIGTTOU)) => terminal.suspend_our_job(),
                     Ok(Change::Stopped(_)) if terminal.is_lent() => terminal.suspend_our_job(),
                     Ok(Change::Stopped(_)) => {}
-                    Err(_) => return Err(Failure::os("wait for the command", "SIGCHLD is ignored")),
+                    Err(_) => return Err(Failure::os("wait for the command", "it is no longer our child")),
                 },
             }
         }

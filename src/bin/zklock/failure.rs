@@ -49,12 +49,6 @@ impl Failure {
     }
 }
 
-impl From<lexopt::Error> for Failure {
-    fn from(error: lexopt::Error) -> Self {
-        Self::usage(error)
-    }
-}
-
 impl From<zklock::Error> for Failure {
     fn from(error: zklock::Error) -> Self {
         let code = match error.kind() {

@@ -25,8 +25,12 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Writes to standard output. A reader that has left, such as `head`, is no failure.
-pub fn print(text: &str) -> Result<(), Failure> {
-    match io::stdout().write_all(text.as_bytes()) {
+pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
+    let mut stdout = io::stdout();
+    match stdout
+        .write_all(text.as_ref())
+        .and_then(|()| stdout.flush())
+    {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::os("write to standard output", cause))
         }

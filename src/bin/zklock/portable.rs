@@ -1,6 +1,5 @@
 //! Running the command with only what `std` offers: no signals, and no reach beyond one process.
 
-use std::process::Command;
 use std::time::Duration;
 
 use zklock::Client;
@@ -10,25 +9,32 @@ use crate::run::Job;
 
 const POLL: Duration = Duration::from_millis(20);
 
-pub struct Supervisor;
+pub struct Signals;
 
-impl Supervisor {
-    pub fn start() -> Result<Self, Failure> {
+impl Signals {
+    pub fn capture() -> Result<Self, Failure> {
         Ok(Self)
     }
 
-    pub fn interruptible<T>(&self, _: Option<&Client>, work: impl FnOnce() -> T) -> T {
+    pub fn during<T>(&self, _: Option<&Client>, work: impl FnOnce() -> T) -> T {
         work()
+    }
+}
+
+pub struct Supervisor {
+    pub signals: Signals,
+}
+
+impl Supervisor {
+    pub fn start() -> Result<Self, Failure> {
+        Signals::capture().map(|signals| Self { signals })
     }
 
     /// Gives the command's exit status, or `None` if it was stopped because the lease ended.
-    pub fn run(&mut self, job: &Job) -> Result<Option<u8>, Failure> {
-        let mut child = Command::new(&job.command[0])
-            .args(&job.command[1..])
-            .env_clear()
-            .envs(job.environment.iter().cloned())
-            .spawn()
-            .map_err(|cause| Failure::cannot_run(&job.command[0], cause))?;
+    pub fn run(&mut self, mut job: Job) -> Result<Option<u8>, Failure> {
+        let spawned = job.command.spawn();
+        let mut child =
+            spawned.map_err(|cause| Failure::cannot_run(job.command.get_program(), cause))?;
         let ended = job.lease.ended();
         while ended.recv_timeout(POLL).is_err() {
             if let Ok(Some(status)) = child.try_wait() {

@@ -2,6 +2,7 @@
 //!
 //! It reads a pipe to its end, and the last line names the process group to kill, if any.
 
+use std::env;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{self, Child, Command, Stdio};
@@ -16,7 +17,9 @@ pub struct Watchdog(Child);
 impl Watchdog {
     /// The watchdog inherits our blocked signals and leaves our group, so it outlives us.
     pub fn start() -> io::Result<Self> {
-        Command::new(std::env::current_exe()?)
+        // A chroot may have no /proc, from which Linux tells a program where it is.
+        let as_called = || env::args_os().next().unwrap_or_default().into();
+        Command::new(env::current_exe().unwrap_or_else(|_| as_called()))
             .arg(ARGUMENT)
             .process_group(0)
             .stdin(Stdio::piped())
@@ -51,7 +54,7 @@ impl Drop for Watchdog {
 
 /// Does not return in the watchdog process.
 pub fn serve_if_asked() {
-    if !std::env::args_os().skip(1).eq([ARGUMENT]) {
+    if !env::args_os().skip(1).eq([ARGUMENT]) {
         return;
     }
     let last = io::stdin().lines().map_while(Result::ok).last();

@@ -9,14 +9,27 @@ use crate::connection::Connection;
 use crate::failure::Failure;
 use crate::output::{print, printable};
 
-pub fn show(connection: &Connection, path: &str) -> Result<(), Failure> {
+/// Show who holds a lock, who waits, and the stored value
+#[derive(clap::Args)]
+pub struct Status {
+    /// The lock
+    path: String,
+}
+
+impl Status {
+    pub fn execute(&self, connection: &Connection) -> Result<(), Failure> {
+        show(connection, &self.path)
+    }
+}
+
+fn show(connection: &Connection, path: &str) -> Result<(), Failure> {
     let client = connection.open()?;
-    print(&queue(&client.contenders(path)?))?;
+    print(queue(&client.contenders(path)?))?;
 
     // A once-lock reads the same node as every stored lock, and without queueing.
     let stored = ZkOnceLock::<Box<RawValue>>::new(&client, path)?;
     match stored.get()? {
-        Some(json) => print(&format!("value: {}\n", printable(json.get()))),
+        Some(json) => print(format!("value: {}\n", printable(json.get()))),
         None => print("no stored value\n"),
     }
 }

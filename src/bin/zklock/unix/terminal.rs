@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
 pub struct Terminal {
@@ -15,6 +15,11 @@ impl Terminal {
     pub fn open(command: Pid) -> Self {
         let device = File::open("/dev/tty").ok();
         Self { device, command }
+    }
+
+    /// Whether we run in the foreground of a terminal.
+    pub fn is_ours() -> bool {
+        File::open("/dev/tty").is_ok_and(|device| tcgetpgrp(device) == Ok(getpgrp()))
     }
 
     /// Puts the command in the foreground, unless we are in the background ourselves.
@@ -33,7 +38,9 @@ impl Terminal {
     /// The terminal stopped the command alone, but the shell is waiting for our group to stop.
     pub fn suspend_our_job(&self) {
         if self.device.is_some() {
-            let _ = killpg(getpgrp(), Signal::SIGTSTP);
+            // 0 means our group. Its own number will not do: in a container that can be 1, which
+            // to the kernel means everyone else.
+            let _ = kill(Pid::from_raw(0), Signal::SIGTSTP);
         }
     }
 

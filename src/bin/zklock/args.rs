@@ -1,0 +1,100 @@
+//! The command line. Each subcommand declares its own options, in its own file.
+//!
+//! Clap turns the doc comments on those declarations into the help.
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::connection::Connection;
+use crate::failure::Failure;
+use crate::output;
+use crate::run::Run;
+use crate::status::Status;
+
+const EXIT_STATUS: &str = "\
+Exit status: for `run`, that of COMMAND, or 128 + the signal that ended it. Otherwise 0, or
+   1  the lock is taken             71  the operating system refused something
+  64  bad usage                     75  the lock was lost
+  65  the stored value is not JSON  77  permission denied
+  66  there is nothing to act on    126, 127  COMMAND cannot be run, or is not found
+  69  no server answers";
+
+#[derive(Parser)]
+#[command(
+    name = "zklock",
+    version,
+    propagate_version = true,
+    args_override_self = true,
+    arg_required_else_help = false,
+    about = "flock(1) for a fleet, on ZooKeeper. `zklock help SUBCOMMAND` says more about each.",
+    subcommand_value_name = "SUBCOMMAND",
+    subcommand_help_heading = "Subcommands",
+    override_usage = "zklock run [OPTIONS] PATH -- COMMAND [ARGUMENT...]\n       \
+                      zklock SUBCOMMAND [OPTIONS] ...",
+    help_template = "{usage-heading} {usage}\n\n{about}\n\n{all-args}{after-help}",
+    after_help = EXIT_STATUS,
+    mut_subcommands = |subcommand| subcommand.display_name("zklock"),
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub action: Action,
+
+    /// Log to standard error what the lock is doing
+    #[arg(short, long, global = true, display_order = 100)]
+    pub verbose: bool,
+
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    #[command(after_help = EXIT_STATUS)]
+    Run(Run),
+    Status(Status),
+    /// Print the script that completes zklock's words in a shell
+    Completions {
+        /// The shell that will read the script
+        shell: Shell,
+    },
+}
+
+/// `None` if the line asked for the help or the version, which has then been printed.
+pub fn parse() -> Result<Option<Arguments>, Failure> {
+    let error = match Arguments::try_parse() {
+        Ok(arguments) => return Ok(Some(arguments)),
+        Err(error) => error,
+    };
+    let problem = match error.kind() {
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => {
+            return output::print(error.to_string()).map(|()| None);
+        }
+        ErrorKind::MissingSubcommand => "expected a subcommand, such as `run` or `status`".into(),
+        ErrorKind::InvalidSubcommand => {
+            one_line(error) + "; expected one such as `run` or `status`"
+        }
+        _ => one_line(error),
+    };
+    Err(Failure::usage(problem))
+}
+
+/// Every failure is one line, so that it stays whole in a log. Clap's has several paragraphs.
+fn one_line(mut error: clap::Error) -> String {
+    // This tip says to put `--` before a mistyped option, which would make it the path.
+    error.remove(ContextKind::Suggested);
+    error.remove(ContextKind::Usage);
+    let text = error.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    paragraphs
+        .filter(|text| !text.starts_with("For more information"))
+        .map(|text| text.lines().map(str::trim).collect::<Vec<_>>().join(" "))
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+pub fn completions(shell: Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "zklock", &mut script);
+    script
+}

@@ -1,0 +1,49 @@
+// `zklock`: flock(1) for a fleet, and the operator's way to see and mend locks. The manual is
+// docs/cli.md.
+//
+// examples/zklock includes this file, so it can have no `//!` comment and no `#![..]` attribute.
+
+mod args;
+mod connection;
+mod credentials;
+mod failure;
+mod input;
+mod output;
+mod run;
+mod status;
+mod waiting;
+
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(not(unix), path = "portable.rs")]
+mod platform;
+
+use std::process::ExitCode;
+
+use args::Action;
+use failure::Failure;
+
+fn main() -> ExitCode {
+    #[cfg(unix)]
+    platform::watchdog::serve_if_asked();
+
+    ExitCode::from(act().unwrap_or_else(|failure| {
+        output::complain(&failure.message);
+        failure.code
+    }))
+}
+
+fn act() -> Result<u8, Failure> {
+    let Some(arguments) = args::parse()? else {
+        return Ok(0);
+    };
+    if arguments.verbose {
+        output::show_log();
+    }
+    let connection = &arguments.connection;
+    match &arguments.action {
+        Action::Run(run) => return run.execute(connection),
+        Action::Status(status) => status.execute(connection)?,
+        Action::Completions { shell } => output::print(args::completions(*shell))?,
+    }
+    Ok(0)
+}

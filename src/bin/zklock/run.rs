@@ -1,0 +1,133 @@
+//! `zklock run`: take the lock, run the command under it, release it.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::process::Command;
+use std::time::Duration;
+
+use clap::{Args, ValueHint};
+use zklock::{Client, Lease, ZkMutex, ZkRwLock, ZkSemaphore};
+
+use crate::connection::Connection;
+use crate::credentials::PASSWORD_VARIABLES;
+use crate::failure::Failure;
+use crate::input::duration;
+use crate::platform::Supervisor;
+use crate::waiting::Waiting;
+
+/// Hold a lock while a command runs
+///
+/// Takes the lock at PATH, runs COMMAND with the fencing token in ZKLOCK_TOKEN, and exits as
+/// COMMAND does. If the lock is lost, COMMAND and its children are stopped.
+#[derive(Args)]
+#[command(verbatim_doc_comment)]
+#[command(override_usage = "zklock run [OPTIONS] PATH -- COMMAND [ARGUMENT...]")]
+pub struct Run {
+    /// Lock as a mutex (the default)
+    #[arg(short = 'x', long, overrides_with_all = ["shared", "write"])]
+    exclusive: bool,
+
+    /// Lock as a reader
+    #[arg(short, long, overrides_with = "write")]
+    shared: bool,
+
+    /// Lock as the writer of a read-write lock
+    #[arg(long)]
+    write: bool,
+
+    /// Take one of N permits, so that up to N commands run at a time
+    #[arg(long, value_name = "N", conflicts_with_all = ["exclusive", "shared", "write"])]
+    permits: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    waiting: Waiting,
+
+    /// Once the lock is lost, from SIGTERM to SIGKILL [default: session timeout / 20]
+    #[arg(short, long, value_name = "SECONDS")]
+    #[arg(value_parser = duration, allow_negative_numbers = true)]
+    kill_after: Option<Duration>,
+
+    /// The lock, such as /locks/backup
+    path: String,
+
+    /// The program and its arguments. No shell reads them
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+/// A command, ready to run for as long as `lease` is held.
+pub struct Job<'a> {
+    pub command: Command,
+    pub lease: &'a Lease,
+    pub kill_after: Duration,
+}
+
+impl Run {
+    pub fn execute(&self, connection: &Connection) -> Result<u8, Failure> {
+        let mut supervisor = Supervisor::start()?;
+        let client = supervisor.signals.during(None, || connection.open())?;
+        let outcome = self.lock_and_run(&mut supervisor, &client);
+        client.close();
+        outcome.map(|status| supervisor.finish(status))
+    }
+
+    fn lock_and_run(&self, supervisor: &mut Supervisor, client: &Client) -> Result<u8, Failure> {
+        let (path, wait) = (&self.path, self.waiting.wait());
+        if let Some(permits) = self.permits {
+            let semaphore = ZkSemaphore::new(client, path, permits.get())?;
+            let permit = self.acquire(supervisor, client, || semaphore.acquire_with(wait))?;
+            self.run_under(supervisor, client, &permit.lease())
+        } else if self.shared {
+            let lock = ZkRwLock::new(client, path, ())?;
+            let guard = self.acquire(supervisor, client, || lock.read_with(wait))?;
+            self.run_under(supervisor, client, &guard.lease())
+        } else if self.write {
+            let lock = ZkRwLock::new(client, path, ())?;
+            let guard = self.acquire(supervisor, client, || lock.write_with(wait))?;
+            self.run_under(supervisor, client, &guard.lease())
+        } else {
+            let mutex = ZkMutex::new(client, path, ())?;
+            let guard = self.acquire(supervisor, client, || mutex.lock_with(wait))?;
+            self.run_under(supervisor, client, &guard.lease())
+        }
+    }
+
+    fn acquire<G>(
+        &self,
+        supervisor: &Supervisor,
+        client: &Client,
+        lock: impl FnOnce() -> zklock::Result<G>,
+    ) -> Result<G, Failure> {
+        let acquired = supervisor.signals.during(Some(client), lock);
+        acquired.map_err(|error| self.waiting.failure(error))
+    }
+
+    fn run_under(
+        &self,
+        supervisor: &mut Supervisor,
+        client: &Client,
+        lease: &Lease,
+    ) -> Result<u8, Failure> {
+        let token = supervisor.signals.during(Some(client), || lease.token())?;
+        let status = supervisor.run(Job {
+            command: self.command(token),
+            lease,
+            // A lease ends at least a tenth of the timeout before its session can.
+            kill_after: self.kill_after.unwrap_or(client.session_timeout() / 20),
+        })?;
+        // A command that ended by itself may still have run its last moments without the lock.
+        let status = status.filter(|_| lease.is_held());
+        status.ok_or_else(|| Failure::lost(&self.path))
+    }
+
+    fn command(&self, token: u64) -> Command {
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        command.env("ZKLOCK_PATH", &self.path);
+        command.env("ZKLOCK_TOKEN", token.to_string());
+        for name in PASSWORD_VARIABLES {
+            command.env_remove(name);
+        }
+        command
+    }
+}

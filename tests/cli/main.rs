@@ -8,11 +8,17 @@ mod common;
 #[path = "../security/pki.rs"]
 mod pki;
 
+mod holder;
+mod list;
 mod loss;
+mod once;
 mod options;
 mod parents;
+mod poison;
 mod program;
 mod run;
+mod sasl;
 mod signals;
 mod status;
 mod terminal;
+mod value;

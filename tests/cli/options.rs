@@ -16,7 +16,17 @@ fn help_and_version_need_no_server() {
     }
 }
 
-const SUBCOMMANDS: [&str; 3] = ["run", "status", "completions"];
+const SUBCOMMANDS: [&str; 9] = [
+    "run",
+    "ls",
+    "status",
+    "get",
+    "set",
+    "clear-poison",
+    "release",
+    "evict",
+    "completions",
+];
 
 #[test]
 fn each_subcommand_has_help_of_its_own() {
@@ -80,6 +90,18 @@ fn bad_usage_names_the_problem() {
         ("run -E 256 /a true", "256"),
         ("run --permits 0 /a true", "zero"),
         ("run --permits 2 --shared /a true", "--shared"),
+        ("run --once-per 0 /a true", "zero"),
+        ("run --once-per daily /a true", "such as"),
+        ("run --once-per 1h --shared /a true", "--shared"),
+        ("run --retry-failed /a true", "--once-per"),
+        ("set /a", "JSON"),
+        ("set --remove /a 1", "--remove"),
+        ("evict --token me /a", "'me'"),
+        ("ls relative", "relative"),
+        ("ls --sasl-user alice", "ZK_SASL_PASSWORD"),
+        ("ls --sasl-password-file /dev/null", "--sasl-user"),
+        ("ls --sasl-user alice --kerberos", "not both"),
+        ("ls --user alice --password-file /dev/zero", "too large"),
         ("stauts /a", "'status'"),
         ("run relative true", "relative"),
         ("status /a /b", "/b"),
@@ -139,6 +161,27 @@ fn the_password_comes_from_a_variable_or_a_file_and_goes_no_further() {
 
     let ended = holder.release().complained(&path);
     assert!(!format!("{ended:?}").contains("sesame"));
+}
+
+#[test]
+fn a_variable_stands_in_for_an_option() {
+    let path = unique_path("options");
+    let service = [
+        ("ZK_IDENTITY", "from the variable"),
+        ("ZK_SESSION_TIMEOUT", "20s"),
+        ("ZK_USER", "alice"),
+        ("ZK_PASSWORD", "open sesame"),
+        ("ZK_ACL", "creator"),
+        ("ZK_TLS_CA", ""),
+    ];
+    let holder = Running::holding(run(&[], &path, HOLD).envs(service));
+    let status = |options: &[&str]| outcome(zklock(&["status", &path]).args(options).envs(service));
+    assert!(status(&[]).exited(0).lines[1].ends_with("from the variable"));
+    status(&["--user", "bob"]).exited(77);
+    holder.release();
+
+    let ended = outcome(zklock(&["ls"]).env("ZK_CONNECT_TIMEOUT", "soon"));
+    ended.exited(64).complained("'soon' in ZK_CONNECT_TIMEOUT");
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::thread;
 use crossbeam_channel::{Receiver, RecvTimeoutError, unbounded};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use zklock::{Client, ZkMutex};
 
 use crate::common::{PATIENCE, eventually, observer, server};
 
@@ -38,6 +39,25 @@ pub fn command_line(words: &[&str]) -> Command {
 /// `zklock run OPTIONS PATH -- sh -c SCRIPT`
 pub fn run(options: &[&str], path: &str, script: &str) -> Command {
     zklock(&[&["run"], options, &[path, "--", "sh", "-c", script]].concat())
+}
+
+/// Runs `zklock ARGUMENTS` to its end.
+#[track_caller]
+pub fn ask(arguments: &[&str]) -> Outcome {
+    outcome(&mut zklock(arguments))
+}
+
+pub fn client_named(identity: &str) -> Client {
+    let builder = Client::builder(server().address());
+    builder.identity(identity).connect().unwrap()
+}
+
+/// Leaves the lock as a robust holder does that dies in its section.
+pub fn poison(path: &str, identity: &str) {
+    let client = client_named(identity);
+    let lock = ZkMutex::new(&client, path, ()).unwrap().robust();
+    let _guard = lock.lock().unwrap();
+    client.close();
 }
 
 pub fn await_contenders(path: &str, count: usize) {
@@ -72,6 +92,13 @@ impl Outcome {
     pub fn exited(self, code: i32) -> Outcome {
         assert_eq!(self.status.code(), Some(code), "{self:?}");
         self
+    }
+
+    /// The one line of output, as JSON.
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        assert_eq!(self.lines.len(), 1, "{self:?}");
+        serde_json::from_str(&self.lines[0]).unwrap()
     }
 
     #[track_caller]

@@ -8,15 +8,19 @@ use clap_complete::Shell;
 
 use crate::connection::Connection;
 use crate::failure::Failure;
+use crate::holder::{Evict, Release};
+use crate::list::List;
 use crate::output;
+use crate::poison::ClearPoison;
 use crate::run::Run;
 use crate::status::Status;
+use crate::value::{Get, Set};
 
 const EXIT_STATUS: &str = "\
 Exit status: for `run`, that of COMMAND, or 128 + the signal that ended it. Otherwise 0, or
    1  the lock is taken             71  the operating system refused something
   64  bad usage                     75  the lock was lost
-  65  the stored value is not JSON  77  permission denied
+  65  a value does not decode       77  permission denied
   66  there is nothing to act on    126, 127  COMMAND cannot be run, or is not found
   69  no server answers";
 
@@ -52,7 +56,13 @@ pub struct Arguments {
 pub enum Action {
     #[command(after_help = EXIT_STATUS)]
     Run(Run),
+    Ls(List),
     Status(Status),
+    Get(Get),
+    Set(Set),
+    ClearPoison(ClearPoison),
+    Release(Release),
+    Evict(Evict),
     /// Print the script that completes zklock's words in a shell
     Completions {
         /// The shell that will read the script

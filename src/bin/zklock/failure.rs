@@ -8,6 +8,7 @@ use zklock::ErrorKind;
 
 const USAGE: u8 = 64;
 const BAD_DATA: u8 = 65;
+const NOTHING_THERE: u8 = 66;
 const UNAVAILABLE: u8 = 69;
 const OS_ERROR: u8 = 71;
 const LOST: u8 = 75;
@@ -39,6 +40,35 @@ impl Failure {
         Self::new(LOST, message)
     }
 
+    pub fn lost_early(path: &str) -> Self {
+        let message = format!("{path}: the lock was lost before the command started");
+        Self::new(LOST, message)
+    }
+
+    pub fn bad_data(problem: impl Display) -> Self {
+        Self::new(BAD_DATA, problem)
+    }
+
+    pub fn not_json(path: &str, cause: impl Display) -> Self {
+        Self::bad_data(format_args!(
+            "{path}: the stored value is not JSON ({cause}); \
+             `zklock get --raw` copies it, and `zklock set` replaces it"
+        ))
+    }
+
+    pub fn nothing(problem: impl Display) -> Self {
+        Self::new(NOTHING_THERE, problem)
+    }
+
+    pub fn no_value(path: &str) -> Self {
+        Self::nothing(format_args!("{path}: no value is stored"))
+    }
+
+    /// Whether this came from [`Self::cannot_run`].
+    pub fn never_started(&self) -> bool {
+        matches!(self.code, NOT_RUNNABLE | NOT_FOUND)
+    }
+
     pub fn cannot_run(program: &OsStr, cause: io::Error) -> Self {
         let code = match cause.kind() {
             io::ErrorKind::NotFound => NOT_FOUND,
@@ -54,7 +84,7 @@ impl From<zklock::Error> for Failure {
         let code = match error.kind() {
             ErrorKind::InvalidInput => USAGE,
             ErrorKind::InvalidData => BAD_DATA,
-            ErrorKind::Lost => LOST,
+            ErrorKind::Lost | ErrorKind::UnknownOutcome => LOST,
             ErrorKind::PermissionDenied => DENIED,
             _ => UNAVAILABLE,
         };

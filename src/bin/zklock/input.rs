@@ -1,9 +1,13 @@
 //! Durations, variables and files, as people really write them.
 
+use std::env;
+use std::io::{self, Read};
 use std::time::Duration;
-use std::{env, io};
 
 use crate::failure::Failure;
+
+/// More than any password or stored value takes, even as UTF-16.
+const MAX_BYTES: u64 = 4_000_000;
 
 /// A number of seconds, or a time with units.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -22,10 +26,37 @@ pub fn variable(name: &str) -> Result<Option<String>, Failure> {
     value.map(|v| v.into_string().map_err(not_text)).transpose()
 }
 
-/// The text in a file's bytes, without the byte-order mark that Windows editors put in front.
+/// An option's value, or else that of the variable which stands in for it.
+///
+/// The variables are those of `ClientBuilder::from_env`, and as there an empty one is unset.
+pub fn or_variable<T: Clone>(
+    option: &Option<T>,
+    name: &str,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, Failure> {
+    if option.is_some() {
+        return Ok(option.clone());
+    }
+    let Some(text) = variable(name)?.filter(|text| !text.is_empty()) else {
+        return Ok(None);
+    };
+    let invalid = |problem| Failure::usage(format!("invalid value '{text}' in {name}: {problem}"));
+    parse(&text).map(Some).map_err(invalid)
+}
+
+/// The parser for a name or a path, which any text is.
+pub fn as_is<T: From<String>>(text: &str) -> Result<T, String> {
+    Ok(text.to_owned().into())
+}
+
+/// The text in a file, without the byte-order mark that Windows editors put in front.
 ///
 /// PowerShell's `>` writes UTF-16, and always with the mark.
-pub fn text(bytes: Vec<u8>) -> io::Result<String> {
+pub fn text(file: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if file.take(MAX_BYTES).read_to_end(&mut bytes)? as u64 == MAX_BYTES {
+        return Err(io::Error::other("it is too large"));
+    }
     let utf16 = |units: &[u8], order: fn([u8; 2]) -> u16| match units.as_chunks() {
         (units, []) => char::decode_utf16(units.iter().copied().map(order))
             .map(Result::ok)

@@ -7,10 +7,17 @@ mod args;
 mod connection;
 mod credentials;
 mod failure;
+mod holder;
 mod input;
+mod kerberos;
+mod list;
+mod once;
 mod output;
+mod poison;
 mod run;
 mod status;
+mod value;
+mod view;
 mod waiting;
 
 #[cfg_attr(unix, path = "unix/mod.rs")]
@@ -42,7 +49,13 @@ fn act() -> Result<u8, Failure> {
     let connection = &arguments.connection;
     match &arguments.action {
         Action::Run(run) => return run.execute(connection),
+        Action::Ls(list) => list.execute(connection)?,
         Action::Status(status) => status.execute(connection)?,
+        Action::Get(get) => get.execute(connection)?,
+        Action::Set(set) => set.execute(connection)?,
+        Action::ClearPoison(clear) => clear.execute(connection)?,
+        Action::Release(release) => release.execute(connection)?,
+        Action::Evict(evict) => evict.execute(connection)?,
         Action::Completions { shell } => output::print(args::completions(*shell))?,
     }
     Ok(0)

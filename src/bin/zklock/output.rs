@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use log::{LevelFilter, Log, Metadata, Record};
+use serde::Serialize;
 
 use crate::failure::Failure;
 
-/// Escapes whatever could move the cursor, start a line or reorder one. JSON stays JSON.
+/// Escapes whatever could move the cursor, start a line or reorder one.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -36,6 +37,14 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
         }
         _ => Ok(()),
     }
+}
+
+/// Writes `value` as one line of JSON that is safe to show.
+pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
+    let json = serde_json::to_string(value).map_err(|cause| Failure::os("write JSON", cause))?;
+    // A stored value keeps its writer's layout. JSON has these three characters only between its
+    // tokens, and the others that `printable` escapes only in strings, where an escape is allowed.
+    print(printable(&json.replace(['\n', '\r', '\t'], "")) + "\n")
 }
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a terminal that has hung up.

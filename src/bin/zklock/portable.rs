@@ -37,6 +37,10 @@ impl Supervisor {
             spawned.map_err(|cause| Failure::cannot_run(job.command.get_program(), cause))?;
         let ended = job.lease.ended();
         while ended.recv_timeout(POLL).is_err() {
+            if job.stop_requested.try_recv().is_ok() {
+                // This fails if it has just ended, which the next line finds.
+                let _ = child.kill();
+            }
             if let Ok(Some(status)) = child.try_wait() {
                 let code = status.code().and_then(|code| u8::try_from(code).ok());
                 return Ok(Some(code.unwrap_or(u8::MAX)));

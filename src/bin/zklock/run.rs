@@ -1,17 +1,21 @@
 //! `zklock run`: take the lock, run the command under it, release it.
 
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::process::Command;
 use std::time::Duration;
 
 use clap::{Args, ValueHint};
-use zklock::{Client, Lease, ZkMutex, ZkRwLock, ZkSemaphore};
+use crossbeam_channel::{Receiver, never};
+use zklock::{Client, ErrorKind, Lease, ZkMutex, ZkMutexGuard, ZkRwLock, ZkSemaphore};
 
 use crate::connection::Connection;
 use crate::credentials::PASSWORD_VARIABLES;
 use crate::failure::Failure;
 use crate::input::duration;
+use crate::once::{LastRun, joined_at};
+use crate::output::complain;
 use crate::platform::Supervisor;
 use crate::waiting::Waiting;
 
@@ -39,6 +43,15 @@ pub struct Run {
     #[arg(long, value_name = "N", conflicts_with_all = ["exclusive", "shared", "write"])]
     permits: Option<NonZeroUsize>,
 
+    /// Skip COMMAND if any machine started it less than this long ago, such as 55m
+    #[arg(long, value_name = "DURATION", value_parser = period)]
+    #[arg(conflicts_with_all = ["shared", "write", "permits"])]
+    once_per: Option<Duration>,
+
+    /// With --once-per, count only a run that exited with 0
+    #[arg(long, requires = "once_per")]
+    retry_failed: bool,
+
     #[command(flatten)]
     waiting: Waiting,
 
@@ -46,6 +59,10 @@ pub struct Run {
     #[arg(short, long, value_name = "SECONDS")]
     #[arg(value_parser = duration, allow_negative_numbers = true)]
     kill_after: Option<Duration>,
+
+    /// Send COMMAND a SIGTERM when `zklock release` asks for the lock
+    #[arg(long)]
+    stop_on_request: bool,
 
     /// The lock, such as /locks/backup
     path: String,
@@ -60,6 +77,8 @@ pub struct Job<'a> {
     pub command: Command,
     pub lease: &'a Lease,
     pub kill_after: Duration,
+    /// Delivers if the command is to be asked to end, though the lock is still held.
+    pub stop_requested: Receiver<()>,
 }
 
 impl Run {
@@ -73,7 +92,9 @@ impl Run {
 
     fn lock_and_run(&self, supervisor: &mut Supervisor, client: &Client) -> Result<u8, Failure> {
         let (path, wait) = (&self.path, self.waiting.wait());
-        if let Some(permits) = self.permits {
+        if let Some(period) = self.once_per {
+            self.run_if_due(supervisor, client, period)
+        } else if let Some(permits) = self.permits {
             let semaphore = ZkSemaphore::new(client, path, permits.get())?;
             let permit = self.acquire(supervisor, client, || semaphore.acquire_with(wait))?;
             self.run_under(supervisor, client, &permit.lease())
@@ -90,6 +111,57 @@ impl Run {
             let guard = self.acquire(supervisor, client, || mutex.lock_with(wait))?;
             self.run_under(supervisor, client, &guard.lease())
         }
+    }
+
+    fn run_if_due(
+        &self,
+        supervisor: &mut Supervisor,
+        client: &Client,
+        period: Duration,
+    ) -> Result<u8, Failure> {
+        let path = &self.path;
+        let mutex = ZkMutex::stored(client, path, None::<LastRun>)?;
+        let locked = supervisor
+            .signals
+            .during(Some(client), || mutex.lock_with(self.waiting.wait()));
+        let mut record = locked.map_err(|error| match error.kind() {
+            ErrorKind::InvalidData => Failure::bad_data(format_args!(
+                "{path}: the stored value is not a record of --once-per, which needs a path of its own"
+            )),
+            _ => self.waiting.failure(error),
+        })?;
+        let (lease, previous) = (record.lease(), record.clone());
+
+        // A contender is judged by when it asked, so those that queued behind a long run skip too.
+        let asked = supervisor
+            .signals
+            .during(Some(client), || joined_at(client, path, &lease))?;
+        if let Some(last) = &previous
+            && last.covers(asked, period)
+            && (last.exit_status == Some(0) || !self.retry_failed)
+        {
+            // Cron mails whatever a job prints, and on most machines this is the usual outcome.
+            if io::stderr().is_terminal() || log::log_enabled!(log::Level::Info) {
+                complain(format_args!("{path}: not due yet: {}", last.describe()));
+            }
+            return Ok(self.waiting.conflict_exit_code.unwrap_or(0));
+        }
+
+        // The record is durable before the command starts, so a crash cannot hide a run.
+        supervisor.signals.during(Some(client), || {
+            *record = Some(LastRun::starting(client, path)?);
+            ZkMutexGuard::save(&mut record).map_err(Failure::from)
+        })?;
+        let outcome = self.run_under(supervisor, client, &lease);
+        match (&outcome, &mut *record) {
+            (Ok(status), Some(run)) => run.exit_status = Some(*status),
+            (Err(failure), run) if failure.never_started() => *run = previous,
+            _ => return outcome,
+        }
+        if let Err(error) = supervisor.signals.during(Some(client), || record.unlock()) {
+            complain(format_args!("cannot record how the command ended: {error}"));
+        }
+        outcome
     }
 
     fn acquire<G>(
@@ -114,6 +186,10 @@ impl Run {
             lease,
             // A lease ends at least a tenth of the timeout before its session can.
             kill_after: self.kill_after.unwrap_or(client.session_timeout() / 20),
+            stop_requested: match self.stop_on_request {
+                true => lease.release_requested(),
+                false => never(),
+            },
         })?;
         // A command that ended by itself may still have run its last moments without the lock.
         let status = status.filter(|_| lease.is_held());
@@ -129,5 +205,12 @@ impl Run {
             command.env_remove(name);
         }
         command
+    }
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    match duration(text)? {
+        Duration::ZERO => Err("it must be more than zero".to_owned()),
+        period => Ok(period),
     }
 }

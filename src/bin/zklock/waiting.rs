@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use clap::Args;
-use zklock::{ErrorKind, Wait};
+use zklock::{ErrorKind, LockStatus, Wait};
 
 use crate::failure::Failure;
 use crate::input::duration;
+use crate::output::complain;
+use crate::view::{describe, holders};
 
 #[derive(Args)]
 pub struct Waiting {
@@ -28,6 +30,14 @@ impl Waiting {
     pub fn wait(&self) -> Wait {
         let timeout = self.no_wait.then_some(Duration::ZERO).or(self.timeout);
         timeout.map_or_else(Wait::forever, Wait::timeout)
+    }
+
+    /// Says whom the call is about to wait for, so that an operator does not take it for a hang.
+    pub fn announce(&self, lock: Option<&LockStatus>) {
+        let holder = lock.and_then(|lock| holders(&lock.contenders).next());
+        if let Some(holder) = holder.filter(|_| !self.no_wait) {
+            complain(format_args!("waiting for {}", describe(holder)));
+        }
     }
 
     /// The failure for an error from a call that was given [`Self::wait`].

@@ -7,8 +7,10 @@ mod signals;
 mod terminal;
 pub mod watchdog;
 
-use crossbeam_channel::select;
-use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
+use crossbeam_channel::{never, select};
+use nix::sys::signal::Signal::{
+    SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU,
+};
 
 use crate::failure::Failure;
 use crate::run::Job;
@@ -57,11 +59,19 @@ impl Supervisor {
     fn supervise(&mut self, group: &Group, job: &Job) -> Result<Option<u8>, Failure> {
         let terminal = Terminal::open(group.id);
         let ended = job.lease.ended();
+        let mut stop_requested = job.stop_requested.clone();
         loop {
             select! {
                 recv(ended) -> _ => {
                     group.terminate(job.kill_after);
                     return Ok(None);
+                }
+                recv(stop_requested) -> request => {
+                    // The channel also closes when the lease ends, which is no request.
+                    if request.is_ok() {
+                        group.signal(SIGTERM);
+                    }
+                    stop_requested = never();
                 }
                 recv(self.signals.arrivals) -> signal => match signal.expect("the signal thread never ends") {
                     // Heartbeats stop while we do, so the command must not run either.

@@ -18,6 +18,8 @@ fn release_asks_every_holder_and_takes_nothing() {
     let guards = locks.each_ref().map(|lock| lock.read().unwrap());
     let lines = ask(&["release", &path]).exited(0).lines;
     assert!(lines[0].starts_with("asked one (") && lines[1].starts_with("asked two ("));
+    let status = ask(&["status", &path]).exited(0).lines.join("\n");
+    assert!(!status.contains("__REVOKE__") || status.contains("asked to release"));
     for guard in guards {
         let requests = guard.lease().release_requested();
         requests.recv_timeout(PATIENCE).unwrap();

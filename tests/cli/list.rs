@@ -55,3 +55,20 @@ fn an_empty_list_says_so_beside_the_output() {
     assert!(ended.lines.is_empty());
     assert_eq!(ask(&["ls", "--json", &path]).exited(0).json(), json!([]));
 }
+
+#[test]
+fn it_names_what_it_may_not_read_and_lists_the_rest() {
+    let root = unique_path("list");
+    observer().create(&format!("{root}/open/_value"), b"7");
+    let mut private = run(
+        &["--user", "alice", "--acl", "creator"],
+        &format!("{root}/private"),
+        HOLD,
+    );
+    let holder = Running::holding(private.env("ZK_PASSWORD", "open sesame"));
+    let ended = ask(&["ls", "--json", &root])
+        .exited(0)
+        .complained("/private");
+    assert_eq!(ended.json()[0]["path"], format!("{root}/open"));
+    holder.release();
+}

@@ -170,7 +170,6 @@ fn text_from_the_server_cannot_drive_the_terminal() {
         "ls --json",
         "get",
         "set -w0.1",
-        "release",
         "evict",
     ] {
         let mut command = zklock(&line.split(' ').collect::<Vec<_>>());

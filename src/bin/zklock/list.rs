@@ -1,11 +1,12 @@
 //! `zklock ls`. It takes no lock and writes nothing.
 
 use clap::Args;
+use log::LevelFilter;
 use zklock::LockStatus;
 
 use crate::connection::Connection;
 use crate::failure::Failure;
-use crate::output::{complain, print, print_json, printable};
+use crate::output::{complain, print, print_json, printable, show_log};
 use crate::view::{LockView, holders};
 
 /// A longer path pushes its own holder to the right, and nobody else's.
@@ -25,7 +26,10 @@ pub struct List {
 
 impl List {
     pub fn execute(&self, connection: &Connection) -> Result<(), Failure> {
-        let locks = connection.open()?.locks(&self.prefix)?;
+        let client = connection.open()?;
+        // The library warns of each path that it may not read, and that the list therefore lacks.
+        show_log(LevelFilter::Warn);
+        let locks = client.locks(&self.prefix)?;
         if self.json {
             print_json(&locks.iter().map(LockView::new).collect::<Vec<_>>())
         } else if locks.is_empty() {

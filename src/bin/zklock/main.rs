@@ -44,7 +44,7 @@ fn act() -> Result<u8, Failure> {
         return Ok(0);
     };
     if arguments.verbose {
-        output::show_log();
+        output::show_log(log::LevelFilter::Debug);
     }
     let connection = &arguments.connection;
     match &arguments.action {

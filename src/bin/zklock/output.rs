@@ -53,10 +53,10 @@ pub fn complain(message: impl Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
-/// Sends the library's log to standard error.
-pub fn show_log() {
+/// Sends the library's log to standard error. Only the first call counts.
+pub fn show_log(level: LevelFilter) {
     if log::set_logger(&Stderr).is_ok() {
-        log::set_max_level(LevelFilter::Debug);
+        log::set_max_level(level);
     }
 }
 

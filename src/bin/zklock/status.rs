@@ -15,6 +15,9 @@ use crate::view::{ContenderView, LockView, State};
 /// How much of a value that is not JSON is shown.
 const EXCERPT_BYTES: usize = 1000;
 
+/// A request to release is made, as Curator has it, by writing this over the holder's identity.
+const ASKED: &str = "__REVOKE__";
+
 /// Show a lock's holders, waiters, poison and stored value
 #[derive(Args)]
 pub struct Status {
@@ -139,6 +142,11 @@ fn remarks(client: &Client, lock: &LockView) -> String {
     if !lines.is_empty() {
         let note = "note: a holder's AGE includes its wait. It is stuck only if its token stays";
         lines.push(note.to_owned());
+    }
+    if lock.contenders.iter().any(|c| c.identity == ASKED) {
+        lines.push(format!(
+            "note: {ASKED} replaces the identity of one that was asked to release"
+        ));
     }
     if let Some(identity) = lock.poisoned_by {
         lines.push(format!("poisoned by: {identity}"));

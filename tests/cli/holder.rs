@@ -2,6 +2,7 @@
 
 use nix::sys::signal::Signal::SIGUSR1;
 use zklock::ZkRwLock;
+use zookeeper::CreateMode;
 
 use crate::common::{PATIENCE, observer, unique_path};
 use crate::program::{HOLD, Running, ask, await_contenders, client_named, run};
@@ -18,13 +19,22 @@ fn release_asks_every_holder_and_takes_nothing() {
     let guards = locks.each_ref().map(|lock| lock.read().unwrap());
     let lines = ask(&["release", &path]).exited(0).lines;
     assert!(lines[0].starts_with("asked one (") && lines[1].starts_with("asked two ("));
-    let status = ask(&["status", &path]).exited(0).lines.join("\n");
-    assert!(!status.contains("__REVOKE__") || status.contains("asked to release"));
     for guard in guards {
         let requests = guard.lease().release_requested();
         requests.recv_timeout(PATIENCE).unwrap();
         guard.unlock().unwrap();
     }
+}
+
+#[test]
+fn status_explains_the_identity_of_another_librarys_holder_that_was_asked() {
+    let path = unique_path("holder");
+    let node = format!("{path}/_c_other-lock-");
+    observer().create_as(&node, b"10.0.0.7", CreateMode::EphemeralSequential);
+    let asked = ask(&["release", &path]).exited(0).lines;
+    assert!(asked[0].starts_with("asked 10.0.0.7 ("), "{asked:?}");
+    let status = ask(&["status", &path]).exited(0).lines;
+    assert!(status[4].starts_with("note: __REVOKE__"), "{status:?}");
 }
 
 #[test]

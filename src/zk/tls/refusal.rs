@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use rustls::pki_types::ServerName;
-use rustls::{AlertDescription, CertificateError, Error, OtherError};
+use rustls::{AlertDescription, CertificateError, Error, OtherError, PeerMisbehaved};
 
 /// What `ring` can do, which does rustls's cryptography.
 pub(super) const KEY_ADVICE: &str = "P-521 is not supported: keys must be P-256, P-384, Ed25519 \
@@ -85,6 +85,9 @@ pub(super) fn explain(error: Error) -> io::Error {
             | UnsupportedCertificate
             | UnknownCA,
         ) => format!("the server refused the client certificate, or wants one ({error})"),
+        Error::PeerMisbehaved(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme) => {
+            format!("the server's certificate has an unsupported key. {KEY_ADVICE}")
+        }
         Error::AlertReceived(HandshakeFailure) => format!(
             "the server refused the handshake: it has an unsupported key, allows no cipher suite \
              with ECDHE and GCM or ChaCha20, or wants another client certificate. {KEY_ADVICE}"

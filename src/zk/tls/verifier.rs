@@ -95,7 +95,12 @@ impl ServerCertVerifier for Verifier {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.standard.supported_verify_schemes()
+        // P-521 cannot be verified, and is always refused. But under TLS 1.3 a server with such a
+        // key hangs up without a word unless it is offered, and then nobody could name the cause.
+        // It comes last, so a server that has a choice takes another.
+        let mut schemes = self.standard.supported_verify_schemes();
+        schemes.push(SignatureScheme::ECDSA_NISTP521_SHA512);
+        schemes
     }
 }
 

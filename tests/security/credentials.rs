@@ -7,6 +7,7 @@ use zklock::{
     ZkRwLock, ZkSemaphore,
 };
 
+use crate::checks::increment;
 use crate::common::{PATIENCE, eventually, proxy, server, unique_path};
 use crate::users::{ALICE, alice, anonymous, create_with};
 
@@ -16,17 +17,10 @@ fn private_path() -> String {
     path
 }
 
-fn increment(client: &Client, path: &str) -> zklock::Result<()> {
-    let counter = ZkMutex::stored(client, path, 0)?;
-    let mut guard = counter.try_lock_for(PATIENCE)?;
-    *guard += 1;
-    guard.unlock()
-}
-
 fn every_call(client: &Client, path: &str) -> zklock::Result<Vec<zklock::Result<()>>> {
     let wait = || Wait::timeout(PATIENCE);
     Ok(vec![
-        increment(client, path),
+        increment(client, path).map(drop),
         ZkMutex::new(client, path, ())?.try_lock().map(drop),
         ZkRwLock::new(client, path, ())?.read_with(wait()).map(drop),
         ZkReentrantMutex::new(client, path, ())?

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use std::{fs, process};
 
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, date_time_ymd};
-use zklock::testing::Server;
+use zklock::Tls;
+use zklock::testing::{Server, ServerBuilder};
 
 use crate::common::{debian, unique_path};
 
@@ -29,7 +30,7 @@ pub static MUTUAL: LazyLock<Server> = LazyLock::new(|| server(&CA.issue("127.0.0
 
 pub struct Authority {
     pub certificate: PathBuf,
-    issuer: Issuer<'static, KeyPair>,
+    pub issuer: Issuer<'static, KeyPair>,
 }
 
 pub struct Identity {
@@ -44,7 +45,7 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let key = KeyPair::generate().unwrap();
         Authority {
-            certificate: file(&params.self_signed(&key).unwrap().pem()),
+            certificate: file(params.self_signed(&key).unwrap().pem()),
             issuer: Issuer::new(params, key),
         }
     }
@@ -59,21 +60,39 @@ impl Authority {
         params.not_after = date_time_ymd(year, 1, 1);
         let key = KeyPair::generate().unwrap();
         Identity {
-            certificate: file(&params.signed_by(&key, &self.issuer).unwrap().pem()),
-            key: file(&key.serialize_pem()),
+            certificate: file(params.signed_by(&key, &self.issuer).unwrap().pem()),
+            key: file(key.serialize_pem()),
         }
     }
 }
 
+impl Identity {
+    /// The key and then the certificate, as a server's PEM key store has them.
+    pub fn store(&self) -> PathBuf {
+        let parts = [&self.key, &self.certificate].map(|pem| fs::read_to_string(pem).unwrap());
+        file(parts.concat())
+    }
+}
+
+pub fn trusting() -> Tls {
+    Tls::new(&CA.certificate)
+}
+
+pub fn presenting(identity: &Identity) -> Tls {
+    trusting().client_certificate(&identity.certificate, &identity.key)
+}
+
 /// `client_auth` is ZooKeeper's `need` or `none`.
 pub fn server(identity: &Identity, client_auth: &str) -> Server {
-    let store = [&identity.key, &identity.certificate].map(|pem| fs::read_to_string(pem).unwrap());
-    let mut builder = Server::builder()
+    let builder = secure(Server::builder(), &identity.store(), client_auth);
+    builder.start().unwrap_or_else(|e| panic!("{e}"))
+}
+
+/// Adds a TLS port that presents the PEM key store `store`.
+pub fn secure(builder: ServerBuilder, store: &Path, client_auth: &str) -> ServerBuilder {
+    let mut builder = builder
         .secure_port()
-        .setting(
-            "ssl.keyStore.location",
-            file(&store.concat()).to_str().unwrap(),
-        )
+        .setting("ssl.keyStore.location", store.to_str().unwrap())
         .setting("ssl.keyStore.type", "PEM")
         .setting("ssl.trustStore.location", CA.certificate.to_str().unwrap())
         .setting("ssl.trustStore.type", "PEM")
@@ -82,10 +101,10 @@ pub fn server(identity: &Identity, client_auth: &str) -> Server {
     for jar in NETTY_JARS {
         builder = builder.jar(netty.join("usr/share/java").join(jar));
     }
-    builder.start().unwrap_or_else(|e| panic!("{e}"))
+    builder
 }
 
-pub fn file(text: &str) -> PathBuf {
+pub fn file(text: impl AsRef<[u8]>) -> PathBuf {
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("pki-{}", process::id()));
     fs::create_dir_all(&directory).unwrap();
     let path = directory.join(&unique_path("pem")[1..]);

@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use log::LevelFilter;
 use zklock::{Tls, ZkMutex};
 
+use crate::checks::spellings;
 use crate::common::{self, Child, PATIENCE, Parent, logs, proxy, unique_path};
 use crate::pki::CA;
 use crate::users::{PASSWORD, alice, create_with};
@@ -46,18 +47,6 @@ fn pass_on(client: &TcpStream, server: &TcpStream, passwords: &Sender<Vec<u8>>) 
         let _ = io::copy(&mut &*client, &mut &*server);
         server.shutdown(Shutdown::Both)
     })
-}
-
-/// The ways in which a program prints bytes.
-fn spellings(secret: &[u8]) -> [String; 5] {
-    let unbracketed = |list: String| list.trim_matches(['[', ']']).to_owned();
-    [
-        String::from_utf8_lossy(secret).into_owned(),
-        secret.escape_ascii().to_string(),
-        unbracketed(format!("{secret:?}")),
-        unbracketed(format!("{secret:02x?}")),
-        secret.iter().map(|byte| format!("{byte:02x}")).collect(),
-    ]
 }
 
 /// Goes through a reconnect, an expiry and a refusal, and then tells all that it could print.

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use zklock::testing::{FaultProxy, Server};
 use zklock::{Acl, Client, ErrorKind, Retry, Tls, ZkMutex};
 
+use crate::checks::assert_fails;
 use crate::common::{self, PATIENCE, unique_path};
-use crate::pki::{self, Authority, CA, Identity, MUTUAL};
+use crate::pki::{self, Authority, CA, Identity, MUTUAL, presenting, trusting};
 use crate::users::{alice, anonymous};
 
 /// Asks for no client certificate. Its own names localhost only.
@@ -21,14 +22,6 @@ fn by_name(server: &Server) -> String {
     by_address(server).replace("127.0.0.1", "localhost")
 }
 
-fn trusting() -> Tls {
-    Tls::new(&CA.certificate)
-}
-
-fn presenting(identity: &Identity) -> Tls {
-    trusting().client_certificate(&identity.certificate, &identity.key)
-}
-
 fn write_and_read_back(client: &Client, path: &str, text: &str) {
     let mutex = ZkMutex::stored(client, path, String::new()).unwrap();
     let mut guard = mutex.lock().unwrap();
@@ -36,15 +29,6 @@ fn write_and_read_back(client: &Client, path: &str, text: &str) {
     guard.unlock().unwrap();
     let fresh = ZkMutex::stored(client, path, String::new()).unwrap();
     assert!(*fresh.lock().unwrap() == text);
-}
-
-#[track_caller]
-fn assert_fails(outcome: zklock::Result<Client>, kind: ErrorKind, words: &[&str]) {
-    let error = outcome.unwrap_err();
-    assert_eq!(error.kind(), kind, "{error}");
-    for word in words {
-        assert!(error.to_string().contains(word), "no {word:?} in: {error}");
-    }
 }
 
 /// Also checks that the client dialled only once.

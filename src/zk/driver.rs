@@ -165,7 +165,9 @@ impl Driver {
         let attempt = self.attempt.as_mut().ok_or(ErrorKind::NotConnected)?;
         let host = &self.config.hosts[attempt.target.name];
         let Some(opened) = self.network.connect(host, attempt.target.address)? else {
-            let deadline = attempt.began + step_timeout;
+            // Less than a whole step, so that a round ends before `connect` gives up, and its error
+            // can blame the KDC and not the servers.
+            let deadline = attempt.began + (step_timeout - step_timeout / 4);
             let cause = "still waiting for the Kerberos KDC or the certificate files";
             return match now < deadline {
                 true => Ok(Some(deadline)),

@@ -148,3 +148,18 @@ fn bad_settings_are_invalid() {
         }
     });
 }
+
+#[test]
+fn the_environment_gives_a_keytab_or_the_ticket_cache() {
+    if suite::is_configured_child() {
+        return;
+    }
+    realm::run(|realm| {
+        let (server, keytab) = (realm.server().start().unwrap(), realm.keytab_file("alice"));
+        let connect = ("ZK_CONNECT", server.address());
+        let keytab = ("ZK_KERBEROS_KEYTAB", keytab.to_str().unwrap());
+        suite::spawn_configured(&[connect, keytab, ("ZK_KERBEROS_PRINCIPAL", ALICE)]);
+        realm.kinit("bob", "1h");
+        suite::spawn_configured(&[connect, ("ZK_KERBEROS_SERVICE", "zookeeper")]);
+    });
+}

@@ -160,7 +160,7 @@ fn confine(command: &mut Command, directory: &Path) {
         .env("KRB5_CONFIG", directory.join("krb5.conf"))
         .env("KRB5_KDC_PROFILE", directory.join("kdc.conf"))
         .env("KRB5CCNAME", directory.join("cache"))
-        .env("KRB5_CLIENT_KTNAME", directory.join("none.keytab"));
+        .env("KRB5_CLIENT_KTNAME", directory.join("default.keytab"));
 }
 
 fn tool(name: &str, directory: &Path) -> Command {

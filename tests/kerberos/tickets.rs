@@ -9,7 +9,9 @@ use zklock::{ErrorKind, Kerberos, ZkMutex};
 use crate::checks::{assert_fails, increment};
 use crate::common::{PATIENCE, eventually, unique_path};
 use crate::realm;
-use crate::sasl_suite::{SHORT_SESSION, assert_denied, clients, hold_across, reconnect};
+use crate::sasl_suite::{
+    SHORT_SESSION, assert_denied, await_refusal, clients, hold_across, reconnect,
+};
 
 /// MIT's library waits 25 s for a silent KDC. What ends before this did not wait for it.
 const BEFORE_THE_KDC: Duration = Duration::from_secs(20);
@@ -29,10 +31,9 @@ fn a_holder_reconnects_with_a_ticket_that_was_renewed() {
                 assert_eq!(increment(&client, &path).unwrap(), 1);
                 proxy.cut();
                 proxy.heal();
-                let outcome = increment(&client, &path);
-                assert_fails(outcome, ErrorKind::PermissionDenied, &["expired"]);
+                await_refusal(&client, "ticket has expired");
                 realm.kinit("alice", "1h");
-                eventually("it is let in again", || increment(&client, &path).is_ok());
+                assert_eq!(increment(&client, &path).unwrap(), 2);
             });
         }
     });
@@ -157,5 +158,30 @@ fn a_silent_kdc_does_not_stretch_the_connection_timeout() {
             assert_fails(outcome, ErrorKind::Unavailable, &["KDC"]);
             assert!(started.elapsed() < BEFORE_THE_KDC);
         }
+    });
+}
+
+#[test]
+fn a_kdc_that_is_slower_than_one_attempt_still_lets_the_client_in() {
+    realm::run(|realm| {
+        let server = realm.server().start().unwrap();
+        // A login and a ticket take three round trips, and an attempt lasts under the session.
+        realm.kdc.delay(SHORT_SESSION / 2);
+        let [builder, _] = clients(server.address());
+        let builder = builder.kerberos(realm.keytab("alice"));
+        let client = builder.session_timeout(SHORT_SESSION).connect().unwrap();
+        assert_eq!(increment(&client, &unique_path("slow")).unwrap(), 1);
+    });
+}
+
+#[test]
+fn the_kerberos_librarys_own_client_keytab_works_too() {
+    realm::run(|realm| {
+        let server = realm.server().start().unwrap();
+        // This is the file that KRB5_CLIENT_KTNAME names.
+        fs::copy(realm.keytab_file("alice"), realm.keytab_file("default")).unwrap();
+        let [builder, _] = clients(server.address());
+        let client = builder.kerberos(Kerberos::new()).connect().unwrap();
+        assert_eq!(increment(&client, &unique_path("keytab")).unwrap(), 1);
     });
 }

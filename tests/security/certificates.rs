@@ -151,6 +151,15 @@ fn a_self_signed_server_is_accepted_only_if_exactly_that_certificate_is_trusted(
 }
 
 #[test]
+fn a_self_signed_client_certificate_is_accepted() {
+    let identity = self_signed(|params| params.subject_alt_names.clear());
+    let builder = pki::secure(Server::builder(), &CA.issue(HOST).store(), "need");
+    let trusted = identity.certificate.to_str().unwrap();
+    let server = builder.setting("ssl.trustStore.location", trusted).start();
+    connect(&server.unwrap(), presenting(&identity)).unwrap();
+}
+
+#[test]
 fn a_trusted_self_signed_certificate_must_still_fit_the_server() {
     let elsewhere = CertificateParams::new(["127.0.0.2".to_owned()]).unwrap();
     let clients_only = vec![ExtendedKeyUsagePurpose::ClientAuth];

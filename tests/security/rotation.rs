@@ -10,7 +10,7 @@ use zklock::{ErrorKind, Tls};
 use crate::checks::{assert_fails, increment};
 use crate::common::{eventually, logs, unique_path};
 use crate::pki::{self, Authority, CA, MUTUAL, presenting};
-use crate::sasl_suite::{clients, hold_across, reconnect};
+use crate::sasl_suite::{await_refusal, clients, hold_across, reconnect};
 
 #[test]
 fn the_next_connection_presents_the_renewed_certificate() {
@@ -87,14 +87,10 @@ fn a_client_follows_its_server_to_a_new_authority() {
     fs::copy(next.issue("127.0.0.1").store(), &store).unwrap();
     server.restart().unwrap();
     for client in &clients {
-        assert_fails(
-            increment(client, &path),
-            ErrorKind::PermissionDenied,
-            &["CA"],
-        );
+        await_refusal(client, "not signed by the given CA");
     }
     fs::copy(&next.certificate, &ca).unwrap();
     for client in &clients {
-        eventually("it trusts the server", || increment(client, &path).is_ok());
+        increment(client, &path).unwrap();
     }
 }

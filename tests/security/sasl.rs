@@ -8,8 +8,8 @@ use zklock::testing::{FaultProxy, Server, ServerBuilder};
 use zklock::{Acl, ClientBuilder, ErrorKind};
 
 use crate::checks::{assert_fails, increment};
-use crate::common::{self, Child, eventually, unique_path};
-use crate::pki;
+use crate::common::{self, Child, unique_path};
+use crate::pki::{self, CA};
 use crate::sasl_suite::{self as suite, assert_denied, clients, demand_sasl, offer_sasl};
 use crate::users::PASSWORD;
 
@@ -116,15 +116,20 @@ fn a_wrong_password_or_user_is_refused_however_the_server_says_it() {
     ] {
         let words = ["SASL", "password"];
         assert_denied(server.address(), &guesser, &words);
+        // Not a user's password: older servers let any unknown name in with the latest user's.
         for user in ["carol", r#"x",username="alice"#, "alice\\"] {
-            assert_denied(server.address(), &|b| b.sasl_digest(user, PASSWORD), &words);
+            assert_denied(
+                server.address(),
+                &|b| b.sasl_digest(user, "nobody's"),
+                &words,
+            );
         }
     }
 }
 
 #[test]
 fn a_client_without_sasl_is_told_that_the_server_requires_it() {
-    assert_denied(SERVER.address(), &|b| b, &["requires SASL"]);
+    assert_denied(SERVER.address(), &|b| b, &["requires", "SASL"]);
     let other_digest = |b: ClientBuilder| b.digest_auth("alice", PASSWORD);
     assert_denied(SERVER.address(), &other_digest, &["sasl_digest"]);
 }
@@ -160,14 +165,28 @@ fn a_client_that_is_refused_later_says_so_and_recovers() {
     };
     restart_with(&[("alice", "changed")]);
     for client in &clients {
-        assert_fails(
-            increment(client, &path),
-            ErrorKind::PermissionDenied,
-            &["SASL"],
-        );
+        suite::await_refusal(client, "refused the credentials");
     }
     restart_with(&USERS);
     for client in &clients {
-        eventually("it is let in again", || increment(client, &path).is_ok());
+        increment(client, &path).unwrap();
     }
+}
+
+#[test]
+fn the_environment_gives_sasl_and_tls() {
+    if suite::is_configured_child() {
+        return;
+    }
+    let (store, own) = (CA.issue("127.0.0.1").store(), CA.issue("billing"));
+    let server = pki::secure(demanding(), &store, "need").start().unwrap();
+    let saved_on_windows = pki::file(format!("\u{feff}{PASSWORD}\r\n"));
+    suite::spawn_configured(&[
+        ("ZK_CONNECT", server.secure_address().unwrap()),
+        ("ZK_SASL_USER", "alice"),
+        ("ZK_SASL_PASSWORD_FILE", saved_on_windows.to_str().unwrap()),
+        ("ZK_TLS_CA", CA.certificate.to_str().unwrap()),
+        ("ZK_TLS_CERT", own.certificate.to_str().unwrap()),
+        ("ZK_TLS_KEY", own.key.to_str().unwrap()),
+    ]);
 }

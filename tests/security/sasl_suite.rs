@@ -3,15 +3,15 @@
 //! Each runs with a default client and with a direct one.
 
 use std::path::Path;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use log::LevelFilter;
 use zklock::testing::{FaultProxy, Server, ServerBuilder};
 use zklock::{Acl, AclEntry, Client, ClientBuilder, ErrorKind, Permissions, Retry, ZkMutex};
 
 use crate::checks::{assert_fails, increment, spellings};
-use crate::common::{PATIENCE, eventually, logs, unique_path};
+use crate::common::{Child, PATIENCE, eventually, logs, unique_path};
 use crate::pki::{self, CA, presenting};
 
 /// Gives a client its credentials.
@@ -19,6 +19,8 @@ pub type Login<'a> = &'a dyn Fn(ClientBuilder) -> ClientBuilder;
 
 /// Short enough to wait for. A server that demands SASL lets nobody else end a session.
 pub const SHORT_SESSION: Duration = Duration::from_secs(6);
+
+const CONFIGURED: &str = "ZKLOCK_TEST_CONFIGURED";
 
 pub fn offer_sasl(builder: ServerBuilder, jaas: &Path) -> ServerBuilder {
     let provider = "org.apache.zookeeper.server.auth.SASLAuthenticationProvider";
@@ -53,6 +55,15 @@ pub fn assert_denied(servers: &str, login: Login, words: &[&str]) {
         assert_fails(login(builder).connect(), ErrorKind::PermissionDenied, words);
         assert!(started.elapsed() < PATIENCE, "it tried until the timeout");
     }
+}
+
+/// A client that was connected takes a refusal for an outage, and its calls' errors give the cause.
+pub fn await_refusal(client: &Client, cause: &str) {
+    let mutex = ZkMutex::new(client, &unique_path("refused"), ()).unwrap();
+    eventually(cause, || {
+        let outcome = mutex.try_lock_for(Duration::from_millis(100));
+        outcome.is_err_and(|e| e.kind() == ErrorKind::TimedOut && e.to_string().contains(cause))
+    });
 }
 
 /// `id` is how the server names `user`. The stranger logs in last.
@@ -161,12 +172,39 @@ pub fn prints_no_secret(server: &Server, user: Login, refused: Login, secrets: &
         let error = refused(builder).connect().unwrap_err();
         printed.push(format!("{error} {error:?}"));
     }
-    let lines = logs::containing("");
-    assert!(lines.iter().any(|line| line.target.starts_with("zklock")));
-    printed.extend(lines.into_iter().map(|line| line.text));
+    // The library's own threads queue their lines, so wait for one that comes after all of those.
+    let [last, _] = clients(server.address());
+    let path = unique_path("last");
+    increment(&user(last).connect().unwrap(), &path).unwrap();
+    eventually("the log is written", || !logs::containing(&path).is_empty());
+    printed.extend(logs::containing("").into_iter().map(|line| line.text));
     for spelling in secrets.iter().flat_map(|secret| spellings(secret)) {
         assert_eq!(printed.iter().find(|line| line.contains(&spelling)), None);
     }
+}
+
+/// Runs this test again in a process whose only `ZK_` variables are these. There it must start with
+/// [`is_configured_child`].
+pub fn spawn_configured(variables: &[(&str, &str)]) {
+    let child = Child::spawn_with("client", &[], |command| {
+        let names = env::vars_os().map(|(name, _)| name);
+        for name in names.filter(|name| name.to_string_lossy().starts_with("ZK_")) {
+            command.env_remove(name);
+        }
+        command.envs(variables.iter().copied()).env(CONFIGURED, "1");
+    });
+    child.finish();
+}
+
+/// In the child of [`spawn_configured`], takes a lock with the environment's settings.
+pub fn is_configured_child() -> bool {
+    if env::var_os(CONFIGURED).is_none() {
+        return false;
+    }
+    let builder = ClientBuilder::from_env().unwrap();
+    let client = builder.connection_timeout(PATIENCE).connect().unwrap();
+    assert_eq!(increment(&client, &unique_path("env")).unwrap(), 1);
+    true
 }
 
 /// Holds a lock during `fault`, and then still writes its value.

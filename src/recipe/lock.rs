@@ -1,18 +1,21 @@
 //! The recipe for a lock: join the queue, wait for one's turn, and start a lease.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
-use super::giving_up::Patience;
+use super::congestion::Congestion;
 use super::grant::Grant;
 use super::name::{self, Role};
 use super::node::{NewNode, OwnedNode};
 use super::siblings::Siblings;
 use super::stored_value::Versioned;
+use super::timeout::Progress;
 use super::turn::{self, RIVAL, Turn};
 use crate::error::Result;
 use crate::logging::warn;
 use crate::path::{LockPath, POISON, VALUE};
 use crate::session::Call;
+use crate::wait::Limit;
 use crate::zk::Request;
 
 /// The largest value that is read on the chance that the lock is free.
@@ -25,6 +28,7 @@ pub(crate) struct Expectation {
     is_free: AtomicBool,
     /// It found a stored value that is small.
     has_small_value: AtomicBool,
+    congestion: Congestion,
 }
 
 impl Expectation {
@@ -43,30 +47,55 @@ pub(super) struct Front {
 
 /// Takes the lock at the call's path.
 pub(crate) fn acquire(call: &Call<'_>, role: Role, expectation: &Expectation) -> Result<Grant> {
-    let mut patience = Patience::default();
+    let mut progress = Progress::default();
     let mut take = || loop {
         // Of the threads that arrive together, only one can find the lock free.
         let expects_free = expectation.is_free.swap(false, SeqCst);
-        if call.is_single_try() && !expects_free {
-            refuse_if_taken(call, role)?;
+        if !expects_free {
+            look_before_joining(call, role, &expectation.congestion)?;
         }
         let fetch_value = expects_free && expectation.has_small_value.load(SeqCst);
-        let front = reach_front(call, call.path, role, fetch_value, &mut patience)?;
+        let front = reach_front(call, call.path, role, fetch_value, &mut progress)?;
         expectation.is_free.store(front.was_free, SeqCst);
         if let Some(grant) = Grant::begin(call, vec![front.node])? {
             grant.learn(front.value, front.has_no_mark);
             return Ok(grant);
         }
     };
-    take().map_err(|error| patience.give_up(call, error, RIVAL))
+    take().map_err(|error| progress.give_up(call, error, &expectation.congestion))
 }
 
-/// Fails a single try without creating a node, if it has a rival.
+/// Keeps a call out of the queue while its node would only be in the way.
 ///
-/// The node of a try that fails is in the way of others until it has been deleted. With enough
-/// pollers there is always one, and nobody gets the lock. So a try looks first, unless the lock was
-/// free last time; and nobody adds a node until the queue has emptied.
-fn refuse_if_taken(call: &Call<'_>, role: Role) -> Result<()> {
+/// The node of a single try that fails stands before others until it has been deleted. With enough
+/// pollers there is always one, and nobody gets the lock. So a try looks first, and nobody adds a
+/// node until the queue has emptied. For calls with a deadline, see [`Congestion`].
+fn look_before_joining(call: &Call<'_>, role: Role, congestion: &Congestion) -> Result<()> {
+    match call.limit() {
+        Limit::NoWait | Limit::Overdue if count_rivals(call, role)? > 0 => call.contend(RIVAL),
+        Limit::Deadline(deadline) => {
+            while let Some(pace) = congestion.pace() {
+                let needed = pace.saturating_mul(count_rivals(call, role)?);
+                let left = deadline.saturating_duration_since(Instant::now());
+                if needed <= left {
+                    break;
+                }
+                // By then the queue may have moved on far enough, or have emptied.
+                let pause = (needed - left)
+                    .min(left / 2)
+                    .max(pace)
+                    .max(Duration::from_millis(1));
+                call.await_rival_or(Instant::now() + pause, RIVAL, || None::<()>)?;
+                call.contend(RIVAL)?;
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// How many contenders a new one would have to wait for.
+fn count_rivals(call: &Call<'_>, role: Role) -> Result<u32> {
     let directory = call.path.full();
     let names = call.retry(|epoch| {
         // Without the sync, a server that lags could show a holder whose release has returned.
@@ -80,10 +109,7 @@ fn refuse_if_taken(call: &Call<'_>, role: Role) -> Result<()> {
         name::parse(name).is_some_and(|(other, _)| role.conflicts_with(other))
             && !turn::is_leaving(call, name, siblings.find(name).as_deref())
     };
-    match names.iter().any(|name| is_rival(name)) {
-        true => call.contend(RIVAL),
-        false => Ok(()),
-    }
+    Ok(names.iter().filter(|name| is_rival(name)).count() as u32)
 }
 
 /// Joins the queue in `directory`, and waits for the front. A node that expires or is deleted is
@@ -93,7 +119,7 @@ pub(super) fn reach_front(
     directory: &LockPath,
     role: Role,
     fetch_value: bool,
-    patience: &mut Patience,
+    progress: &mut Progress,
 ) -> Result<Front> {
     let mut reads = vec![Request::children(directory.full().clone())];
     reads.extend(fetch_value.then(|| Request::GetLarge {
@@ -111,7 +137,7 @@ pub(super) fn reach_front(
         // and a holder can leave during them.
         let is_telling = name::parse(&node.name).is_some_and(|it| !name::is_exhausted(it.1));
         let (has_value, has_mark) = (queue.lists(VALUE), queue.lists(POISON));
-        let (was_free, value) = match turn::await_turn(call, &node, queue, patience)? {
+        let (was_free, value) = match turn::await_turn(call, &node, queue, progress)? {
             Turn::WasFree if !is_telling => (false, None),
             Turn::WasFree if !has_value => (true, Some(None)),
             Turn::WasFree => {

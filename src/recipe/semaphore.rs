@@ -6,13 +6,13 @@
 //! queue is empty, nobody needs to join it.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::giving_up::Patience;
 use super::grant::Grant;
 use super::lock::reach_front;
 use super::name::{LEASES, QUEUE, Role};
 use super::node::{NewNode, OwnedNode};
+use super::timeout::Progress;
 use crate::error::{ErrorKind, Result};
 use crate::path::LockPath;
 use crate::session::{Call, Watch};
@@ -88,16 +88,12 @@ impl Acquisition<'_> {
     /// `has_collided` is whether an attempt without the queue has just failed.
     fn take_in_turn(&self, has_collided: bool) -> Result<Grant> {
         let call = self.call;
-        let tolerate = |time: Duration| {
-            let end = call.is_single_try().then(|| Instant::now() + time);
-            call.wait_for_rivals_until(end);
-        };
         loop {
-            tolerate(PASSING_THROUGH + 20 * call.round_trip());
-            let mut patience = Patience::unchanging();
-            let head = reach_front(call, &self.queue, Role::Lock, false, &mut patience)?.node;
+            call.tolerate_rivals_for(PASSING_THROUGH + 20 * call.round_trip());
+            let mut progress = Progress::default();
+            let head = reach_front(call, &self.queue, Role::Lock, false, &mut progress)?.node;
             // The others in that collision are taking their nodes back just now.
-            tolerate(call.round_trip() * if has_collided { 4 } else { 0 });
+            call.tolerate_rivals_for(call.round_trip() * if has_collided { 4 } else { 0 });
             while self.await_room(&head)? {
                 let (nodes, survey) = self.create_and_count()?;
                 // Otherwise someone who had not yet seen the queue came between.

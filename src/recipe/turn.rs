@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::giving_up::Patience;
 use super::name::{self, Entry, Role};
 use super::node::OwnedNode;
 use super::queue::Queue;
 use super::rule::{self, Plan, Verdict};
 use super::siblings::Sibling;
+use super::timeout::Progress;
 use crate::error::Result;
 use crate::logging::debug;
 use crate::session::{Call, Step, Watch};
@@ -39,7 +39,7 @@ pub(super) fn await_turn(
     call: &Call<'_>,
     node: &OwnedNode,
     mut queue: Arc<Queue>,
-    patience: &mut Patience,
+    progress: &mut Progress,
 ) -> Result<Turn> {
     let (directory, siblings) = (&node.removal.directory, &node.removal.siblings);
     // Kept until the next plan has its own, so that a watch they share stays on the server.
@@ -59,7 +59,7 @@ pub(super) fn await_turn(
         let paths = plan.watch.iter().map(|name| directory.child(name));
         let paths = paths.chain([node.watched.path.clone()]);
         watches = (paths.map(|path| Watch::new(call, &path, WatchKind::Node))).collect();
-        patience.note_place(call, me, earlier, &watches);
+        progress.note_place(me, earlier, &watches);
         // A thousand waiters must not each keep a thousand names.
         drop(queue);
 

@@ -216,10 +216,9 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    /// Waits for rivals until `end` instead of what the call's limit says, or by that again if
-    /// `None`. It does nothing to a call without a limit.
-    pub(crate) fn wait_for_rivals_until(&self, end: Option<Instant>) {
-        self.terms.deadline.set_for_rivals(end);
+    /// Lets a single try wait this long for rivals that are only passing through.
+    pub(crate) fn tolerate_rivals_for(&self, time: Duration) {
+        self.terms.deadline.set_for_rivals(Instant::now() + time);
     }
 
     /// Call on finding `obstacle` in the way. Fails if this call may not wait for it.

@@ -19,7 +19,7 @@ pub(super) struct Deadline {
     pub started: Instant,
     /// When a single try gives up on the servers.
     single_try_ends: Option<Instant>,
-    /// When to stop waiting for rivals, in place of what the limit says.
+    /// How long a single try waits for rivals after all.
     rivals_until: Cell<Option<Instant>>,
     /// When the latest wait for the server ended.
     last_answer: Cell<Instant>,
@@ -44,12 +44,12 @@ impl Deadline {
         match self.limit {
             Limit::None => None,
             Limit::NoWait | Limit::Overdue => self.rivals_until.get().or(Some(self.started)),
-            Limit::Deadline(deadline) => self.rivals_until.get().or(Some(deadline)),
+            Limit::Deadline(deadline) => Some(deadline),
         }
     }
 
-    pub(super) fn set_for_rivals(&self, end: Option<Instant>) {
-        self.rivals_until.set(end);
+    pub(super) fn set_for_rivals(&self, end: Instant) {
+        self.rivals_until.set(Some(end));
     }
 
     /// For a wait that begins now.
@@ -80,10 +80,7 @@ impl Deadline {
             _ if self.has_given_up.get() => Some(Duration::ZERO),
             // Counted from now rather than from the deadline, in case this thread woke late.
             Limit::Deadline(deadline) => {
-                let waited_until = (self.rivals_until.get().into_iter())
-                    .map(|end| end.min(Instant::now()))
-                    .fold(self.last_answer.get(), Instant::max);
-                let spent = waited_until.saturating_duration_since(deadline);
+                let spent = self.last_answer.get().saturating_duration_since(deadline);
                 Some(until(deadline) + GRACE.saturating_sub(spent))
             }
             _ => self.for_server(|| round_trip).map(until),

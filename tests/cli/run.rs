@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use crate::common::{observer, unique_path};
 use crate::pki;
-use crate::program::{HOLD, Running, await_contenders, command_line, outcome, run, zklock};
+use crate::program::{
+    HOLD, PROGRAM, Running, await_contenders, command_line, outcome, run, zklock,
+};
 
 #[test]
 fn the_exit_status_is_the_commands_and_the_lock_is_released() {
@@ -27,6 +29,18 @@ fn a_command_that_cannot_start_is_reported_as_a_shell_would() {
         ended.exited(code).complained(program);
         assert!(observer().children(&path).is_empty());
     }
+}
+
+#[test]
+fn a_script_without_an_interpreter_line_runs_as_under_flock() {
+    // A shell writes it: a file that this process had open could be busy in another test's child.
+    let parent = r#"
+        dir=$(mktemp -d) && trap 'rm -r "$dir"' EXIT
+        echo 'echo "$1|$2|$ZKLOCK_PATH"; exit 9' > "$dir/job" && chmod +x "$dir/job"
+        PATH="$dir:$PATH" "$0" run "$1" -- job 'a  b' '$(id)'"#;
+    let path = unique_path("run");
+    let ended = outcome(&mut command_line(&["sh", "-c", parent, PROGRAM, &path]));
+    assert_eq!(ended.exited(9).lines, [format!("a  b|$(id)|{path}")]);
 }
 
 #[test]

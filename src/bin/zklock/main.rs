@@ -2,34 +2,35 @@
 // docs/cli.md.
 //
 // examples/zklock includes this file, so it can have no `//!` comment and no `#![..]` attribute.
+// The binary's `#![forbid(unsafe_code)]` is in root.rs.
 
-mod args;
-mod connection;
-mod credentials;
-mod failure;
-mod holder;
-mod input;
-mod kerberos;
-mod list;
-mod once;
-mod output;
-mod poison;
-mod run;
-mod status;
-mod value;
-mod view;
-mod waiting;
+pub(crate) mod args;
+pub(crate) mod connection;
+pub(crate) mod credentials;
+pub(crate) mod failure;
+pub(crate) mod holder;
+pub(crate) mod input;
+pub(crate) mod kerberos;
+pub(crate) mod list;
+pub(crate) mod once;
+pub(crate) mod output;
+pub(crate) mod poison;
+pub(crate) mod run;
+pub(crate) mod status;
+pub(crate) mod value;
+pub(crate) mod view;
+pub(crate) mod waiting;
 
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(not(unix), path = "portable.rs")]
-mod platform;
+pub(crate) mod platform;
 
 use std::process::ExitCode;
 
 use args::Action;
 use failure::Failure;
 
-fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     #[cfg(unix)]
     platform::watchdog::serve_if_asked();
 

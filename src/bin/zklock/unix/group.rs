@@ -1,17 +1,15 @@
 //! The command and its descendants, as one process group.
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use nix::sys::signal::Signal::{self, SIGTTIN, SIGTTOU};
-use nix::sys::signal::{SigSet, killpg};
+use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::Pid;
 use rustix::process::{WaitOptions, WaitStatus, wait};
 
-use super::signals::stop_ignoring;
+use super::spawn::spawn;
 
 /// Only a parent can wait for a process, so the rest of the group is polled.
 const POLL: Duration = Duration::from_millis(10);
@@ -31,23 +29,8 @@ pub struct Group {
 
 impl Group {
     /// Starts `command` with the signals in `mask` blocked.
-    ///
-    /// A command asks for the terminal by being stopped for touching it. So if there is one to
-    /// lend, those signals must work, though a shell ignores them in `$(...)`.
-    pub fn spawn(command: &mut Command, mut mask: SigSet, has_terminal: bool) -> io::Result<Self> {
-        let prepare = move || {
-            if has_terminal {
-                for signal in [SIGTTIN, SIGTTOU] {
-                    stop_ignoring(signal);
-                    mask.remove(signal);
-                }
-            }
-            Ok(mask.thread_set_mask()?)
-        };
-        // SAFETY: `prepare` runs after a fork, where it allocates nothing and takes no lock.
-        unsafe { command.pre_exec(prepare) };
-        let id = Pid::from_raw(command.process_group(0).spawn()?.id() as i32);
-
+    pub fn spawn(command: &Command, mask: SigSet, has_terminal: bool) -> io::Result<Self> {
+        let id = spawn(command, mask, has_terminal)?;
         let (sender, changes) = unbounded();
         thread::spawn(move || reap(id, sender));
         Ok(Self { id, changes })

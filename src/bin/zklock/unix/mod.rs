@@ -4,13 +4,12 @@
 
 mod group;
 mod signals;
+mod spawn;
 mod terminal;
 pub mod watchdog;
 
 use crossbeam_channel::{never, select};
-use nix::sys::signal::Signal::{
-    SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU,
-};
+use nix::sys::signal::Signal::{SIGCONT, SIGINT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
 
 use crate::failure::Failure;
 use crate::run::Job;
@@ -28,8 +27,7 @@ pub struct Supervisor {
 impl Supervisor {
     /// Must come before the first thread, as [`Signals::capture`] must.
     pub fn start() -> Result<Self, Failure> {
-        // While SIGCHLD is ignored, the kernel throws a child's exit status away.
-        signals::stop_ignoring(SIGCHLD);
+        signals::keep_exit_statuses().map_err(|cause| Failure::os("catch signals", cause))?;
         Ok(Self {
             signals: Signals::capture()?,
             watchdog: Watchdog::start().map_err(|cause| Failure::os("start a watchdog", cause))?,
@@ -38,9 +36,9 @@ impl Supervisor {
     }
 
     /// Gives the command's exit status, or `None` if it was stopped because the lease ended.
-    pub fn run(&mut self, mut job: Job) -> Result<Option<u8>, Failure> {
+    pub fn run(&mut self, job: Job) -> Result<Option<u8>, Failure> {
         let mask = self.signals.inherited_mask;
-        let group = Group::spawn(&mut job.command, mask, Terminal::is_ours())
+        let group = Group::spawn(&job.command, mask, Terminal::is_ours())
             .map_err(|cause| Failure::cannot_run(job.command.get_program(), cause))?;
         self.watchdog.arm(group.id);
         let status = self.supervise(&group, &job)?;

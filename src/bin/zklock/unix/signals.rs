@@ -1,12 +1,12 @@
 //! Signals as a channel. They are blocked, not handled, so the command inherits `nohup` and the like.
 
-use std::{mem, process, ptr, thread};
+use std::sync::Arc;
+use std::{fs, io, process, thread};
 
 use crossbeam_channel::{Receiver, bounded, select, unbounded};
-use nix::libc;
 use nix::sys::signal::Signal::{
-    self, SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2,
-    SIGWINCH,
+    self, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1,
+    SIGUSR2, SIGWINCH,
 };
 use nix::sys::signal::{SigSet, SigmaskHow, raise};
 use zklock::Client;
@@ -21,6 +21,8 @@ pub struct Signals {
     pub(super) arrivals: Receiver<Signal>,
     /// What our parent left blocked. The command starts with the same.
     pub(super) inherited_mask: SigSet,
+    /// What our parent left ignored.
+    ignored: SigSet,
 }
 
 impl Signals {
@@ -28,7 +30,8 @@ impl Signals {
     pub fn capture() -> Result<Self, Failure> {
         let captured = SigSet::from_iter(CAPTURED);
         // The terminal must not stop us, and our heartbeats, while it is lent to the command.
-        let inherited_mask = (captured | SIGTTIN | SIGTTOU)
+        // SIGCHLD is blocked so that its handler interrupts no system call.
+        let inherited_mask = (captured | SIGTTIN | SIGTTOU | SIGCHLD)
             .thread_swap_mask(SigmaskHow::SIG_BLOCK)
             .map_err(|cause| Failure::os("catch signals", cause))?;
 
@@ -43,6 +46,7 @@ impl Signals {
         Ok(Self {
             arrivals,
             inherited_mask,
+            ignored: ignored().unwrap_or(SigSet::empty()),
         })
     }
 
@@ -72,7 +76,7 @@ impl Signals {
 
     /// False for a signal that our parent left blocked or ignored.
     pub(super) fn would_act(&self, signal: Signal) -> bool {
-        !self.inherited_mask.contains(signal) && !is_ignored(signal)
+        !self.inherited_mask.contains(signal) && !self.ignored.contains(signal)
     }
 }
 
@@ -91,17 +95,20 @@ fn die_of(signal: Signal) -> ! {
     process::exit(128 + signal as i32)
 }
 
-fn is_ignored(signal: Signal) -> bool {
-    // SAFETY: all zeros is a valid `sigaction`, and without a new action the call only fills it in.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal as i32, ptr::null(), &mut action);
-        action.sa_sigaction == libc::SIG_IGN
-    }
+/// Linux hands us even an ignored signal while we block it, so we have to know which those are.
+/// `None` where there is no /proc to tell.
+fn ignored() -> Option<SigSet> {
+    let status = fs::read("/proc/self/status").ok()?;
+    // The file also has the program's name, which need not be UTF-8.
+    let status = String::from_utf8_lossy(&status);
+    let bits = status.lines().find_map(|l| l.strip_prefix("SigIgn:"))?;
+    let bits = u128::from_str_radix(bits.trim(), 16).ok()?;
+    let is_set = |signal: &Signal| bits & (1 << (*signal as u32 - 1)) != 0;
+    Some(CAPTURED.into_iter().filter(is_set).collect())
 }
 
-/// Undoes a parent's choice to ignore `signal`. It is safe to call between `fork` and `exec`.
-pub fn stop_ignoring(signal: Signal) {
-    // SAFETY: the default action runs none of our code.
-    unsafe { libc::signal(signal as i32, libc::SIG_DFL) };
+/// While SIGCHLD is ignored, the kernel throws a child's exit status away. Any handler ends that,
+/// so this one sets a flag that nobody reads. In the command, a handler becomes the default action.
+pub fn keep_exit_statuses() -> io::Result<()> {
+    signal_hook::flag::register(SIGCHLD as i32, Arc::default()).map(drop)
 }

@@ -3,11 +3,11 @@
 use crate::markdown::{figure, grouped};
 use crate::summary::{Cell, Table, is_peer};
 
-const WIDTH: f64 = 900.0;
+const WIDTH: f64 = 980.0;
 const MARGIN: f64 = 20.0;
 const AXIS_LEFT: f64 = 135.0;
 const LINE: f64 = 22.0;
-const RATIO_COLUMN: f64 = 105.0;
+const RATIO_COLUMN: f64 = 95.0;
 const INK: &str = "#24292f";
 const FAINT: &str = "#6e7781";
 /// Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -30,8 +30,11 @@ pub fn draw(tables: &[Table]) -> String {
         .flat_map(|cell| &cell.rows);
     let powers = || rows.clone().map(|row| row.rate.log10());
     let lowest = powers().fold(f64::INFINITY, f64::min).floor();
+    let mut names = tables.first().map(Table::names).unwrap_or_default();
+    // The marks of timed calls would cover those of untimed ones.
+    names.retain(|name| !name.ends_with("-timed"));
     let mut chart = Chart {
-        names: tables.first().map(Table::names).unwrap_or_default(),
+        names,
         lowest,
         highest: powers().fold(lowest + 1.0, f64::max).ceil(),
         body: String::new(),
@@ -111,15 +114,15 @@ impl<'a> Chart<'a> {
     }
 
     fn cell(&mut self, cell: &Cell) {
-        self.text(MARGIN, "start", "", INK, &cell.label);
+        self.text(MARGIN, "start", "", INK, &cell.label());
         for (index, name) in self.names.clone().into_iter().enumerate() {
             if let Some(row) = cell.row(name) {
                 self.mark(self.x(row.rate), index);
             }
         }
         for (x, _, name) in self.ours() {
-            if let Some(row) = cell.row(name) {
-                self.text(x, "end", "", INK, &figure(row.to_fastest_peer));
+            if let Some(ratio) = cell.rate_over_fastest_peer(name) {
+                self.text(x, "end", "", INK, &figure(Some(ratio)));
             }
         }
     }

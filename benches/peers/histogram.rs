@@ -18,6 +18,10 @@ impl Histogram {
         self.counts[bucket] += count;
     }
 
+    pub fn total(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
     /// The buckets in use, in rising order, each as its least wait and its count.
     pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> {
         let used = self
@@ -33,7 +37,7 @@ impl Histogram {
 
     /// The least wait that `percent` of all waits do not exceed.
     pub fn percentile(&self, percent: u64) -> u64 {
-        let rank = (self.counts.iter().sum::<u64>() * percent).div_ceil(100);
+        let rank = (self.total() * percent).div_ceil(100);
         let mut seen = 0;
         let reached = self.buckets().find(|(_, count)| {
             seen += count;

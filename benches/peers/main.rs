@@ -1,4 +1,4 @@
-//! zklock beside Curator and the textbook recipe, as real processes on a real server.
+//! zklock beside other ZooKeeper locks, as real processes on a real server.
 //!
 //! `cargo bench` runs every cell; `cargo bench --bench peers -- --help` lists the options.
 
@@ -7,13 +7,16 @@ mod curator;
 mod histogram;
 mod markdown;
 mod options;
+mod page;
 mod process;
 mod protocol;
+mod ratios;
 mod schedule;
 mod servers;
 mod summary;
 mod team;
 mod worker;
+mod zookeeper_client;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -50,6 +53,10 @@ fn main() -> ExitCode {
 
 fn bench(options: &Options) -> Result<()> {
     let start = Instant::now();
+    if let Some(path) = &options.page {
+        // A page without its marks fails now, not after minutes of measuring.
+        page::surroundings(path)?;
+    }
     let servers = Servers::start(options)?;
     let mut teams = Vec::new();
     for contender in &options.contenders {
@@ -72,6 +79,9 @@ fn bench(options: &Options) -> Result<()> {
         let written = fs::write(path, chart::draw(&tables));
         written.map_err(|error| format!("cannot write {path:?}: {error}"))?;
     }
+    if let Some(path) = &options.page {
+        page::update(path, &tables)?;
+    }
     eprintln!("\nDone in {:.0?}", start.elapsed());
     Ok(())
 }
@@ -81,6 +91,7 @@ fn enlist<'a>(servers: &'a Servers, contender: &Contender, size: usize) -> Resul
     let words = match command {
         Some(words) => words.iter().map(Into::into).collect(),
         None if name == "curator" => curator::command()?,
+        None if name == "zookeeper-client" => zookeeper_client::command()?,
         None => vec![env::current_exe()?.into(), "worker".into(), name.into()],
     };
     Team::start(servers, name, &words, size)
@@ -117,5 +128,7 @@ fn table(
         }
     }
     markdown::print_means(&table);
+    println!("\nRatios:\n\n{}", ratios::by_cell(&table));
+    print!("Goals:\n\n{}", ratios::beside_goals(&table));
     Ok(table)
 }

@@ -1,6 +1,6 @@
 //! The results as Markdown, printed cell by cell.
 
-use crate::summary::{Cell, Row, Table, geometric_mean};
+use crate::summary::{Cell, Table, geometric_mean};
 
 pub const LEGEND: &str = "\
 - A cell is a workload and a shape, processes x threads. Its contenders take turns in each round.
@@ -8,6 +8,7 @@ pub const LEGEND: &str = "\
 - A ratio is the median of the rounds' ratios. The fastest peer is the one that gives the lowest.
 - Waits run from asking for the lock to holding it, over all threads and rounds.
 - Fairness is the turns of the slowest thread over those of the fastest, in the median round.
+- CPU is the user and system time of the contender's processes, in the median round.
 - Requests are those that the servers received from the contender's sessions, heartbeats too.
 - MB is the peak resident memory of the largest process, with what it kept from earlier cells.
 - JIT is the share of the measured time in which a worker was still compiling.";
@@ -21,8 +22,8 @@ pub fn print_heading(title: &str) {
             "Contender",
             "ops/s",
             "Spread",
-            "x Curator",
             "x fastest peer",
+            "CPU µs/op",
             "Wait p50",
             "Wait p99",
             "Wait max",
@@ -36,12 +37,12 @@ pub fn print_heading(title: &str) {
 pub fn print_cell(cell: &Cell) {
     for row in &cell.rows {
         print_line(&[
-            cell.label.clone(),
+            cell.label(),
             row.name.clone(),
             grouped(row.rate),
             percent(row.spread),
-            figure(row.to_curator),
-            figure(row.to_fastest_peer),
+            figure(cell.rate_over_fastest_peer(&row.name)),
+            figure(row.cpu()),
             time(row.waits.percentile(50)),
             time(row.waits.percentile(99)),
             time(row.waits.percentile(100)),
@@ -59,39 +60,51 @@ pub fn print_means(table: &Table) {
         &[
             "Contender",
             "Cells",
-            "x Curator, geometric mean",
-            "lowest",
             "x fastest peer, geometric mean",
             "lowest",
+            "CPU µs/op, geometric mean",
             "JIT",
         ],
     );
     for name in table.names() {
         let rows: Vec<_> = table.rows_of(name).collect();
-        let mut line = vec![name.to_owned(), rows.len().to_string()];
-        for ratio in [|row: &Row| row.to_curator, |row: &Row| row.to_fastest_peer] {
-            let ratios = || rows.iter().filter_map(|row| ratio(row));
-            line.extend([geometric_mean(ratios()), ratios().reduce(f64::min)].map(figure));
-        }
-        line.push(percent(
-            rows.iter().map(|row| row.compiling).sum::<f64>() / rows.len() as f64,
-        ));
-        print_line(&line);
+        let ratios = || {
+            table
+                .cells
+                .iter()
+                .filter_map(|cell| cell.rate_over_fastest_peer(name))
+        };
+        print_line(&[
+            name.to_owned(),
+            rows.len().to_string(),
+            figure(geometric_mean(ratios())),
+            figure(ratios().reduce(f64::min)),
+            figure(geometric_mean(rows.iter().filter_map(|row| row.cpu()))),
+            percent(rows.iter().map(|row| row.compiling).sum::<f64>() / rows.len() as f64),
+        ]);
     }
 }
 
-/// The first `labels` columns are text and the others numbers.
 fn print_header(labels: usize, columns: &[&str]) {
-    println!("| {} |", columns.join(" | "));
-    println!(
-        "|{}{}",
-        "---|".repeat(labels),
-        "--:|".repeat(columns.len() - labels)
-    );
+    print!("{}", header(labels, columns));
 }
 
 fn print_line(fields: &[String]) {
-    println!("| {} |", fields.join(" | "));
+    print!("{}", line(fields));
+}
+
+/// The first `labels` columns are text and the others numbers.
+pub fn header(labels: usize, columns: &[&str]) -> String {
+    format!(
+        "| {} |\n|{}{}\n",
+        columns.join(" | "),
+        "---|".repeat(labels),
+        "--:|".repeat(columns.len() - labels)
+    )
+}
+
+pub fn line(fields: &[String]) -> String {
+    format!("| {} |\n", fields.join(" | "))
 }
 
 /// About three significant digits, or a dash.

@@ -12,7 +12,8 @@ Measures zklock beside other ZooKeeper locks and prints Markdown tables.
 
 Usage: cargo bench --bench peers -- [OPTIONS]
 
-  --contenders LIST      of zklock,zklock-batched,curator,textbook [all]
+  --contenders LIST      of zklock,zklock-direct,zklock-timed,zklock-direct-timed,zklock-batched,
+                         curator,textbook,zookeeper-client [all but zklock-direct-timed]
   --worker NAME=COMMAND  one more contender, which speaks benches/peers/protocol.rs. COMMAND is
                          split at spaces. It counts as a peer unless NAME starts with zklock
   --workloads LIST       of mutex,keys,counter,rw [all]
@@ -23,9 +24,26 @@ Usage: cargo bench --bench peers -- [OPTIONS]
   --latency LIST         added to each round trip by a proxy, such as 1ms,20ms [no proxy]
   --section LIST         time spent spinning under the lock, such as 100us,1ms [0us]
   --cluster              three servers instead of one
-  --svg FILE             also draw the rates as a chart";
+  --svg FILE             also draw the rates as a chart
+  --page FILE            also put the table of ratios between the marks in FILE, which are
+                         those of docs/performance.md
 
-const BUILT_IN: [&str; 4] = ["zklock", "zklock-batched", "curator", "textbook"];
+One cell, for tuning:
+  cargo bench -- --workloads keys --shapes 1x1 --contenders zklock-direct,textbook --warm-up 20";
+
+const BUILT_IN: [&str; 8] = [
+    "zklock",
+    "zklock-direct",
+    "zklock-timed",
+    ON_REQUEST,
+    "zklock-batched",
+    "curator",
+    "textbook",
+    "zookeeper-client",
+];
+
+/// Left out unless it is named, because it takes much the same path as `zklock-timed`.
+const ON_REQUEST: &str = "zklock-direct-timed";
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -56,12 +74,14 @@ pub struct Options {
     pub sections: Vec<Duration>,
     pub cluster: bool,
     pub svg: Option<PathBuf>,
+    pub page: Option<PathBuf>,
 }
 
 impl Options {
     pub fn parse(arguments: &[&str]) -> Result<Self> {
+        let usual = BUILT_IN.into_iter().filter(|name| *name != ON_REQUEST);
         let mut options = Self {
-            contenders: list(&BUILT_IN.join(","), built_in)?,
+            contenders: usual.map(built_in).collect::<Result<_>>()?,
             workloads: Workload::ALL.to_vec(),
             shapes: list("1x1,4x1,4x16,1x50", shape)?,
             rounds: 3,
@@ -71,6 +91,7 @@ impl Options {
             sections: vec![Duration::ZERO],
             cluster: false,
             svg: None,
+            page: None,
         };
         let mut arguments = arguments.iter().copied();
         while let Some(flag) = arguments.next() {
@@ -102,6 +123,7 @@ impl Options {
             "--section" => self.sections = list(value()?, duration)?,
             "--cluster" => self.cluster = true,
             "--svg" => self.svg = Some(value()?.into()),
+            "--page" => self.page = Some(value()?.into()),
             _ => return Err("no such option".into()),
         }
         Ok(())

@@ -50,6 +50,19 @@ impl Process {
         Ok(serde_json::from_str(&self.line(length + PATIENCE)?)?)
     }
 
+    /// User and system time so far, of all threads, also those that have ended. The figures in
+    /// `/proc` come in steps of 10 ms, which is too coarse for a short run.
+    #[cfg(target_os = "linux")]
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let id = nix::unistd::Pid::from_raw(self.child.id().try_into().ok()?);
+        Some(nix::time::clock_getcpuclockid(id).ok()?.now().ok()?.into())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn cpu_time(&self) -> Option<Duration> {
+        None
+    }
+
     /// The resident memory at its highest since [`Self::reset_peak`]. Only Linux tells.
     pub fn peak_megabytes(&self) -> Option<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;

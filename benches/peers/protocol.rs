@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 /// The error of a step that ends the benchmark if it fails.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+/// Long, so that neither a busy machine nor heartbeats disturb a run.
+pub const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// What a thread does in a loop.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Workload {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::options::{Options, Shape};
 use crate::protocol::{Result, Workload};
-use crate::summary::Cell;
+use crate::summary::{Cell, Row};
 use crate::team::{Run, Team};
 
 /// The length of a run that is not measured.
@@ -13,25 +13,33 @@ const REHEARSAL: Duration = Duration::from_millis(250);
 /// The share of the time below which a JIT compiler counts as finished.
 const QUIET: f64 = 0.03;
 
-/// Spends half of the allowed time on every team in turn, so that the server compiles its
-/// code for the requests of each, and up to the rest on teams that are still compiling their own.
+/// Gives every team a pass, so that the server sees the requests of each, and then more passes to
+/// the teams that are still compiling their own code. If that took less than half of the allowed
+/// time, the server's compiler gets the rest of that half.
 pub fn warm_up(teams: &mut [Team], options: &Options) -> Result<()> {
     let start = Instant::now();
-    while start.elapsed() < options.warm_up / 2 {
-        for team in teams.iter_mut() {
-            exercise(team, options)?;
+    let has_time = || start.elapsed() < options.warm_up;
+    let mut compiling = Vec::new();
+    for team in teams.iter_mut() {
+        if has_time() && exercise(team, options)? > 0.0 {
+            compiling.push(team);
         }
     }
-    for team in teams {
+    for team in compiling {
         let mut quiet_passes = 0;
         // One quiet pass may be only a pause between two tiers of the compiler.
-        while quiet_passes < 2 && start.elapsed() < options.warm_up {
+        while quiet_passes < 2 && has_time() {
             quiet_passes = match exercise(team, options)? {
-                0.0 if quiet_passes == 0 => break,
                 ..QUIET => quiet_passes + 1,
                 _ => 0,
             };
         }
+    }
+    for index in (0..teams.len()).cycle() {
+        if start.elapsed() >= options.warm_up / 2 {
+            break;
+        }
+        exercise(&mut teams[index], options)?;
     }
     Ok(())
 }
@@ -119,11 +127,12 @@ pub fn measure(
             samples.push(team.run(run)?);
         }
     }
-    let named = entrants
-        .into_iter()
-        .map(|(team, samples)| (team.name.clone(), samples));
-    Ok(Cell::new(
-        format!("{workload} {shape}"),
-        &named.collect::<Vec<_>>(),
-    ))
+    let rows = entrants
+        .iter()
+        .map(|(team, samples)| Row::new(&team.name, samples));
+    Ok(Cell {
+        workload,
+        shape,
+        rows: rows.collect(),
+    })
 }

@@ -7,8 +7,7 @@ use zklock::testing::{Cluster, FaultProxy, Server};
 use zookeeper::{Acl, CreateMode, WatchedEvent, ZkError, ZooKeeper};
 
 use crate::options::Options;
-use crate::protocol::{Result, Workload, counter_node};
-use crate::worker::SESSION_TIMEOUT;
+use crate::protocol::{Result, SESSION_TIMEOUT, Workload, counter_node};
 
 pub struct Servers {
     // First, so that it closes while the servers still answer.

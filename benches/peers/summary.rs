@@ -1,6 +1,8 @@
 //! From the samples of the rounds to one row of figures a contender.
 
 use crate::histogram::Histogram;
+use crate::options::Shape;
+use crate::protocol::Workload;
 use crate::team::Sample;
 
 /// The cells measured with one latency and one length of section.
@@ -28,33 +30,59 @@ impl Table {
 
 /// One workload in one shape.
 pub struct Cell {
-    pub label: String,
+    pub workload: Workload,
+    pub shape: Shape,
     pub rows: Vec<Row>,
 }
 
 impl Cell {
-    pub fn new(label: String, entrants: &[(String, Vec<Sample>)]) -> Self {
-        let rows = entrants
-            .iter()
-            .map(|(name, own)| Row::new(name, own, entrants));
-        Self {
-            label,
-            rows: rows.collect(),
-        }
+    pub fn label(&self) -> String {
+        format!("{} {}", self.workload, self.shape)
     }
 
     pub fn row(&self, name: &str) -> Option<&Row> {
         self.rows.iter().find(|row| row.name == name)
     }
+
+    /// The peer with the highest median rate.
+    pub fn fastest_peer(&self) -> Option<&Row> {
+        self.peers().max_by(|a, b| a.rate.total_cmp(&b.rate))
+    }
+
+    pub fn rate_over(&self, name: &str, other: &str) -> Option<f64> {
+        Some(median_ratio(
+            &self.row(name)?.rates,
+            &self.row(other)?.rates,
+        ))
+    }
+
+    /// The lowest of the ratios to each peer.
+    pub fn rate_over_fastest_peer(&self, name: &str) -> Option<f64> {
+        let ratios = self
+            .peers()
+            .filter_map(|peer| self.rate_over(name, &peer.name));
+        ratios.reduce(f64::min)
+    }
+
+    pub fn cpu_over(&self, name: &str, other: &str) -> Option<f64> {
+        let cpu = |name| self.row(name)?.cpu_by_round.as_deref();
+        Some(median_ratio(cpu(name)?, cpu(other)?))
+    }
+
+    fn peers(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| is_peer(&row.name))
+    }
 }
 
 pub struct Row {
     pub name: String,
+    /// One for each round.
+    rates: Vec<f64>,
     pub rate: f64,
     /// The range of the rounds' rates, over their median.
     pub spread: f64,
-    pub to_curator: Option<f64>,
-    pub to_fastest_peer: Option<f64>,
+    /// Microseconds for each operation.
+    cpu_by_round: Option<Vec<f64>>,
     pub waits: Histogram,
     pub fairness: f64,
     pub requests: f64,
@@ -64,14 +92,7 @@ pub struct Row {
 }
 
 impl Row {
-    fn new(name: &str, own: &[Sample], entrants: &[(String, Vec<Sample>)]) -> Self {
-        let lowest_ratio = |among: fn(&str) -> bool| {
-            let rivals = entrants.iter().filter(|(name, _)| among(name));
-            let ratios = rivals.map(|(_, theirs)| {
-                median(own.iter().zip(theirs).map(|(a, b)| a.rate() / b.rate()))
-            });
-            ratios.reduce(f64::min)
-        };
+    pub fn new(name: &str, own: &[Sample]) -> Self {
         let total = |of: fn(&Sample) -> f64| own.iter().map(of).sum::<f64>();
         let rates = || own.iter().map(Sample::rate);
         let rate = median(rates());
@@ -79,10 +100,10 @@ impl Row {
         waits.extend(own.iter().flat_map(|sample| sample.waits.buckets()));
         Self {
             name: name.to_owned(),
+            rates: rates().collect(),
             rate,
             spread: (rates().fold(rate, f64::max) - rates().fold(rate, f64::min)) / rate,
-            to_curator: lowest_ratio(|name| name == "curator"),
-            to_fastest_peer: lowest_ratio(is_peer),
+            cpu_by_round: own.iter().map(Sample::cpu_micros_per_operation).collect(),
             waits,
             fairness: median(own.iter().map(|sample| sample.fairness)),
             requests: total(|one| one.requests as f64) / total(|one| one.operations as f64),
@@ -93,6 +114,11 @@ impl Row {
             compiling: total(|one| one.compiling) / own.len() as f64,
         }
     }
+
+    /// Microseconds for each operation, in the median round.
+    pub fn cpu(&self) -> Option<f64> {
+        Some(median(self.cpu_by_round.as_ref()?.iter().copied()))
+    }
 }
 
 pub fn is_peer(name: &str) -> bool {
@@ -102,6 +128,11 @@ pub fn is_peer(name: &str) -> bool {
 pub fn geometric_mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let logs: Vec<_> = values.map(f64::ln).collect();
     (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
+}
+
+/// Compares round with round, so that a slow spell of the machine falls on both sides.
+fn median_ratio(ours: &[f64], theirs: &[f64]) -> f64 {
+    median(ours.iter().zip(theirs).map(|(a, b)| a / b))
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

@@ -30,6 +30,8 @@ pub struct Sample {
     /// The turns of the slowest thread over those of the fastest.
     pub fairness: f64,
     pub requests: u64,
+    /// User and system time of all the processes.
+    pub cpu: Option<Duration>,
     /// Of the largest process.
     pub megabytes: Option<f64>,
     /// The share of the time in which the busiest process's JIT compiler worked.
@@ -39,6 +41,10 @@ pub struct Sample {
 impl Sample {
     pub fn rate(&self) -> f64 {
         self.operations as f64 / self.elapsed.as_secs_f64()
+    }
+
+    pub fn cpu_micros_per_operation(&self) -> Option<f64> {
+        Some(self.cpu?.as_secs_f64() * 1e6 / self.operations as f64)
     }
 }
 
@@ -122,6 +128,7 @@ impl<'a> Team<'a> {
         active.iter().for_each(Process::reset_peak);
         let mut dealt = locks.iter().cloned().cycle();
 
+        let cpu_before = cpu_time(active);
         let start = Instant::now();
         for process in active.iter_mut() {
             let locks = dealt.by_ref().take(shape.threads).collect();
@@ -135,6 +142,7 @@ impl<'a> Team<'a> {
         let reports = active.iter().map(|process| process.report(length));
         let reports = reports.collect::<Result<Vec<_>>>()?;
         let elapsed = start.elapsed();
+        let cpu = cpu_time(active).zip(cpu_before);
 
         let turns = || {
             reports
@@ -155,6 +163,7 @@ impl<'a> Team<'a> {
             elapsed,
             operations: turns().sum(),
             waits,
+            cpu: cpu.map(|(after, before)| after - before),
             fairness: fewest as f64 / most as f64,
             megabytes: active
                 .iter()
@@ -174,6 +183,10 @@ impl<'a> Team<'a> {
         let own = self.sessions.iter().map(|session| all.get(session));
         Ok(own.sum::<Option<u64>>().ok_or(DISCONNECTED)?)
     }
+}
+
+fn cpu_time(processes: &[Process]) -> Option<Duration> {
+    processes.iter().map(Process::cpu_time).sum()
 }
 
 const DISCONNECTED: &str = "a worker lost its connection, so its figures mean nothing";

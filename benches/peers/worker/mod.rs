@@ -1,18 +1,18 @@
-//! The loop of the workers written in Rust, which are this same executable started again.
+//! The loop of the blocking Rust workers, which are this same executable started again.
 
 mod ours;
 mod textbook;
 
 use std::collections::BTreeMap;
 use std::sync::Barrier;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{hint, io, process, thread};
+
+use zklock::Client;
 
 use crate::histogram::Histogram;
 use crate::protocol::{Job, Report, Result, Workload};
-
-/// Long, so that neither a busy machine nor heartbeats disturb a run.
-pub const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
+use ours::{Calls, Ours};
 
 /// A lock library, connected.
 trait Library: Sync {
@@ -31,9 +31,14 @@ trait Library: Sync {
 
 /// Serves jobs as the contender `name` until stdin closes.
 pub fn main(name: &str, servers: &str) -> Result<()> {
+    let default = || Client::builder(servers);
+    let direct = || default().direct();
     match name {
-        "zklock" => serve(&ours::Ours::connect(servers, None)?),
-        "zklock-batched" => serve(&ours::Ours::connect(servers, Some(ours::SLICE))?),
+        "zklock" => serve(&Ours::connect(default(), Calls::Untimed)?),
+        "zklock-direct" => serve(&Ours::connect(direct(), Calls::Untimed)?),
+        "zklock-timed" => serve(&Ours::connect(default(), Calls::Timed)?),
+        "zklock-direct-timed" => serve(&Ours::connect(direct(), Calls::Timed)?),
+        "zklock-batched" => serve(&Ours::connect(default(), Calls::Batched)?),
         "textbook" => serve(&textbook::Textbook::connect(servers)?),
         _ => Err(format!("no worker is named {name:?}").into()),
     }
@@ -76,9 +81,7 @@ fn run(library: &impl Library, job: &Job) -> Result<Report> {
         let spawn = |index| scope.spawn(move || one_thread(index));
         for thread in (0..job.locks.len()).map(spawn).collect::<Vec<_>>() {
             let own = thread.join().expect("a locking thread panicked");
-            report
-                .turns
-                .push(own.buckets().map(|(_, count)| count).sum());
+            report.turns.push(own.total());
             waits.extend(own.buckets());
         }
     });

@@ -1,17 +1,27 @@
-//! zklock, strict or batched.
+//! zklock, in each of the ways to call it.
 
 use std::time::Duration;
 
-use zklock::{Client, Stored, ZkMutex, ZkRwLock};
+use zklock::{Client, ClientBuilder, Stored, ZkMutex, ZkRwLock};
 
-use super::{Library, SESSION_TIMEOUT};
-use crate::protocol::{Result, Workload};
+use super::Library;
+use crate::protocol::{Result, SESSION_TIMEOUT, Workload};
 
-pub const SLICE: Duration = Duration::from_millis(10);
+const SLICE: Duration = Duration::from_millis(10);
+
+/// Longer than any queue takes, so that a timed call pays for its deadline and never reaches it.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Calls {
+    Untimed,
+    Timed,
+    Batched,
+}
 
 pub struct Ours {
     client: Client,
-    slice: Option<Duration>,
+    calls: Calls,
 }
 
 pub enum Lock {
@@ -21,17 +31,15 @@ pub enum Lock {
 }
 
 impl Ours {
-    pub fn connect(servers: &str, slice: Option<Duration>) -> Result<Self> {
-        let client = Client::builder(servers)
-            .session_timeout(SESSION_TIMEOUT)
-            .connect()?;
-        Ok(Self { client, slice })
+    pub fn connect(builder: ClientBuilder, calls: Calls) -> Result<Self> {
+        let client = builder.session_timeout(SESSION_TIMEOUT).connect()?;
+        Ok(Self { client, calls })
     }
 
     fn sliced<T, S>(&self, mutex: ZkMutex<T, S>) -> ZkMutex<T, S> {
-        match self.slice {
-            Some(slice) => mutex.batched(slice),
-            None => mutex,
+        match self.calls {
+            Calls::Batched => mutex.batched(SLICE),
+            Calls::Untimed | Calls::Timed => mutex,
         }
     }
 }
@@ -40,9 +48,9 @@ impl Library for Ours {
     type Lock = Lock;
 
     fn workloads(&self) -> &[Workload] {
-        match self.slice {
-            Some(_) => &[Workload::Mutex, Workload::Counter],
-            None => &Workload::ALL,
+        match self.calls {
+            Calls::Batched => &[Workload::Mutex, Workload::Counter],
+            Calls::Untimed | Calls::Timed => &Workload::ALL,
         }
     }
 
@@ -58,25 +66,42 @@ impl Library for Ours {
     }
 
     fn turn(&self, lock: &Lock, shared: bool, section: impl FnOnce()) -> Result<()> {
+        let timed = self.calls == Calls::Timed;
         match lock {
             Lock::Mutex(mutex) => {
-                let guard = mutex.lock()?;
+                let guard = if timed {
+                    mutex.try_lock_for(TIMEOUT)?
+                } else {
+                    mutex.lock()?
+                };
                 section();
                 guard.unlock()?;
             }
             Lock::Counter(counter) => {
-                let mut count = counter.lock()?;
+                let mut count = if timed {
+                    counter.try_lock_for(TIMEOUT)?
+                } else {
+                    counter.lock()?
+                };
                 section();
                 *count += 1;
                 count.unlock()?;
             }
             Lock::Rw(rwlock) if shared => {
-                let reader = rwlock.read()?;
+                let reader = if timed {
+                    rwlock.try_read_for(TIMEOUT)?
+                } else {
+                    rwlock.read()?
+                };
                 section();
                 reader.unlock()?;
             }
             Lock::Rw(rwlock) => {
-                let writer = rwlock.write()?;
+                let writer = if timed {
+                    rwlock.try_write_for(TIMEOUT)?
+                } else {
+                    rwlock.write()?
+                };
                 section();
                 writer.unlock()?;
             }

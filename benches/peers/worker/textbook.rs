@@ -2,8 +2,8 @@
 
 use zookeeper::{Acl, CreateMode, WatchedEvent, ZkError, ZooKeeper};
 
-use super::{Library, SESSION_TIMEOUT};
-use crate::protocol::{Result, Workload, counter_node};
+use super::Library;
+use crate::protocol::{Result, SESSION_TIMEOUT, Workload, counter_node};
 
 const READ: &str = "read-";
 const WRITE: &str = "write-";

@@ -11,9 +11,11 @@
 //! - `inspect`, `watching` and `eviction` are for those who look on from outside the queue.
 
 mod barrier;
+mod commit;
 mod condvar;
 mod contender;
 mod directory;
+mod downgrade;
 mod eviction;
 mod fence;
 mod giving_up;
@@ -31,6 +33,7 @@ mod siblings;
 mod stored_value;
 mod turn;
 mod watching;
+mod witness;
 mod write;
 
 pub(crate) use barrier::{check_parties, meet};
@@ -46,3 +49,4 @@ pub(crate) use removal::Removed;
 pub(crate) use semaphore::acquire_permits;
 pub(crate) use stored_value::{Bytes, Encoded, Ticket};
 pub(crate) use watching::{await_holder, await_value, peek};
+pub(crate) use witness::WitnessSlot;

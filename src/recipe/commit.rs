@@ -98,7 +98,7 @@ impl Grant {
         let mut in_doubt = false;
         match self
             .fence
-            .write(call, &delete, Fault::NoNode, &mut in_doubt)
+            .write(call, &[delete], Fault::NoNode, &mut in_doubt)
         {
             Ok(true) => Ok(true),
             // To try again under a new grant could delete what a holder in between has written.

@@ -51,6 +51,7 @@ pub struct LockStatus {
     /// The holders and waiters of every kind, in queue order.
     pub contenders: Vec<Contender>,
     /// The identity of a robust holder that did not finish. One that is running does not count.
+    /// This is `None` too while a holder that is not robust has the lock under the same identity.
     pub poisoned_by: Option<String>,
     /// Whether a value is stored.
     pub has_value: bool,

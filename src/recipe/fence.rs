@@ -34,7 +34,7 @@ impl Fence {
     pub(super) fn write(
         &self,
         call: &Call<'_>,
-        write: &Request,
+        writes: &[Request],
         harmless: Fault,
         in_doubt: &mut bool,
     ) -> Result<bool> {
@@ -43,7 +43,7 @@ impl Fence {
                 return Ok(false);
             }
             let was_in_doubt = std::mem::replace(in_doubt, true);
-            let reply = call.ask_one(epoch, transaction(&[self], vec![write.clone()]))?;
+            let reply = call.ask_one(epoch, transaction(&[self], writes.to_vec()))?;
             *in_doubt = was_in_doubt;
             let is_fenced_off = matches!(reply, Reply::Aborted(0, Fault::NoNode));
             match outcome(&[self], reply) {
@@ -82,13 +82,14 @@ pub(super) fn while_held<T>(
 ) -> Result<T, Fault> {
     let (session, parker) = (&fences[0].session, Arc::<Parker>::default());
     let (mut failed, mut sends, mut throttles) = (None, 0, 0);
-    while sends < MAX_SENDS && fences.iter().all(|fence| fence.lease.lasts()) {
+    let is_held = || fences.iter().all(|fence| fence.lease.lasts());
+    while sends < MAX_SENDS && is_held() {
         let is_usable = |epoch: &Epoch| {
             Some(*epoch) != failed && fences.iter().all(|it| it.session_number == epoch.session)
         };
         let Some(epoch) = session.epoch().filter(is_usable) else {
             session.status.parkers.with(&parker, || {
-                if session.epoch().filter(is_usable).is_none() {
+                if session.epoch().filter(is_usable).is_none() && is_held() {
                     parker.park(Some(Instant::now() + LEASE_POLL));
                 }
             });

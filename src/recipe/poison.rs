@@ -13,6 +13,9 @@ use crate::path::{LockPath, POISON};
 use crate::session::Call;
 use crate::zk::{Fault, Node, NodeKind, Request};
 
+/// A version of the mark that gives no cause, but shows that its holder is not running.
+const SEEN: usize = 3;
+
 /// An earlier holder's failure to finish.
 #[derive(Clone)]
 pub(crate) struct Poison {
@@ -65,6 +68,12 @@ impl Grant {
         let read = Request::get(self.fence.path.child(POISON));
         let mark = call.retry(|epoch| Ok(call.ask_one(epoch, read.clone())?.node()?))?;
         self.has_no_mark.store(mark.is_none(), SeqCst);
+        // Onlookers would take a fresh mark with our identity for that of our own, running section.
+        let identity = self.fence.session.identity();
+        if (mark.as_ref()).is_some_and(|it| it.stat.version == 0 && *it.data == *identity) {
+            let set = Request::set(self.fence.path.child(POISON), identity, None);
+            (self.fence).write(call, &vec![set; SEEN], Fault::NoNode, &mut false)?;
+        }
         Ok(mark.as_ref().map(Poison::from_mark))
     }
 
@@ -78,7 +87,7 @@ impl Grant {
         let (path, identity) = (self.fence.path.child(POISON), self.fence.session.identity());
         let create = Request::create(path, identity, NodeKind::Persistent);
         self.fence
-            .write(call, &create, Fault::NodeExists, &mut false)?;
+            .write(call, &[create], Fault::NodeExists, &mut false)?;
         self.has_no_mark.store(false, SeqCst);
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::grant::Grant;
 use super::lock::reach_front;
 use super::name::{LEASES, QUEUE, Role};
 use super::node::{NewNode, OwnedNode};
-use super::timeout::Progress;
+use super::timeout::{Progress, naming_first};
 use crate::error::{ErrorKind, Result};
 use crate::path::LockPath;
 use crate::session::{Call, Watch};
@@ -55,22 +55,28 @@ pub(crate) fn acquire_permits(
         permits,
         wanted,
     };
-    let mut has_collided = false;
-    if expects_room.load(SeqCst) || acquisition.looks_open()? {
-        let (nodes, survey) = acquisition.create_and_count()?;
-        let may_keep = survey.is_queue_empty && acquisition.may_keep(&survey)?;
-        expects_room.store(may_keep && survey.taken + wanted <= permits, SeqCst);
-        has_collided = !may_keep;
-        if !may_keep {
-            OwnedNode::leave_all(call, nodes)?;
-        } else if let Some(grant) = Grant::begin(call, nodes)? {
-            return Ok(grant);
-        }
-    }
-    acquisition.take_in_turn(has_collided)
+    (acquisition.take(expects_room))
+        .map_err(|error| naming_first(call, error, &acquisition.leases, None))
 }
 
 impl Acquisition<'_> {
+    fn take(&self, expects_room: &AtomicBool) -> Result<Grant> {
+        let (call, permits, wanted) = (self.call, self.permits, self.wanted);
+        let mut has_collided = false;
+        if expects_room.load(SeqCst) || self.looks_open()? {
+            let (nodes, survey) = self.create_and_count()?;
+            let may_keep = survey.is_queue_empty && self.may_keep(&survey)?;
+            expects_room.store(may_keep && survey.taken + wanted <= permits, SeqCst);
+            has_collided = !may_keep;
+            if !may_keep {
+                OwnedNode::leave_all(call, nodes)?;
+            } else if let Some(grant) = Grant::begin(call, nodes)? {
+                return Ok(grant);
+            }
+        }
+        self.take_in_turn(has_collided)
+    }
+
     /// Whether there is room and nobody waits. A wrong number of permits, or a try that cannot
     /// succeed, is refused here without a write.
     fn looks_open(&self) -> Result<bool> {

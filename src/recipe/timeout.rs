@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::congestion::Congestion;
-use super::name::Entry;
+use super::name::{Entry, Role};
 use super::queue::Queue;
 use super::rule;
-use crate::error::{Error, ErrorKind, Result};
-use crate::session::{Call, Watch, Watched};
+use crate::error::{Error, ErrorKind};
+use crate::path::LockPath;
+use crate::session::{Call, Step, Watch, Watched};
 use crate::wait::Limit;
 use crate::zk::Request;
 
@@ -16,22 +17,23 @@ use crate::zk::Request;
 pub(super) struct Progress {
     /// When the waiter joined, and how many it had to wait for then.
     joined: Option<(Instant, u32)>,
-    /// The holder, if the waiter was watching it.
-    holder: Option<Arc<Watched>>,
+    /// The name of the first contender at the waiter's latest look, and the watch on it if any.
+    first: Option<(Arc<str>, Option<Arc<Watched>>)>,
 }
 
 impl Progress {
     /// Takes the waiter's latest place: `earlier` are before it, and it has these `watches`.
     pub(super) fn note_place(&mut self, me: &Entry, earlier: &[Entry], watches: &[Watch]) {
-        let is_first =
-            |watch: &&Watch| (earlier.first()).is_some_and(|it| watch.path.ends_with(&*it.name));
-        self.holder = watches.iter().find(is_first).map(|it| it.watched.clone());
+        self.first = earlier.iter().find(|it| it.role.is_lock()).map(|first| {
+            let watch = watches.iter().find(|it| it.path.ends_with(&*first.name));
+            (first.name.clone(), watch.map(|it| it.watched.clone()))
+        });
         (self.joined)
             .get_or_insert_with(|| (Instant::now(), rule::blockers(earlier, me).count() as u32));
     }
 
-    /// If the call has timed out behind a rival, learns from that and adds who held the lock. The
-    /// waiter's node must have been dropped.
+    /// If the call has timed out, learns from that and adds who held the lock. The waiter's node
+    /// must have been dropped.
     pub(super) fn give_up(&self, call: &Call<'_>, error: Error, congestion: &Congestion) -> Error {
         if error.kind() != ErrorKind::TimedOut {
             return error;
@@ -40,34 +42,63 @@ impl Progress {
             let timeout = deadline.saturating_duration_since(call.started());
             congestion.note_timeout(ahead, since.elapsed(), timeout);
         }
-        match (!call.has_given_up_on_server())
-            .then(|| self.holder_identity(call))
+        let (name, watched) = self.first.clone().unzip();
+        match watched
             .flatten()
+            .filter(|it| !it.is_gone())
+            .and_then(|it| it.node())
         {
-            Some(holder) => error.adding(format_args!("; the holder is {holder:.200?}")),
-            None => error,
+            Some(node) if !call.has_given_up_on_server() => naming(error, "the holder", &node.data),
+            _ => naming_first(call, error, call.path, name.as_deref()),
         }
-    }
-
-    fn holder_identity(&self, call: &Call<'_>) -> Option<String> {
-        let watched = self.holder.as_ref().filter(|it| !it.is_gone());
-        let data = match watched.and_then(|it| it.node()) {
-            Some(node) => node.data,
-            None => call.session.epoch().and_then(|_| read_holder(call).ok()?)?,
-        };
-        Some(String::from_utf8_lossy(&data).into_owned())
     }
 }
 
-/// The data of the first contender. It costs two round trips, which the call's grace may not allow.
-fn read_holder(call: &Call<'_>) -> Result<Option<Arc<[u8]>>> {
-    call.retry(|epoch| {
-        let listing = call.ask_one(epoch, Request::children(call.path.full().clone()))?;
-        let queue = Queue::order(call, epoch, call.path, &listing.names()?)?;
-        let Some(first) = queue.entries.iter().find(|entry| entry.role.is_lock()) else {
+/// Adds to a timeout the identity of the first contender in `directory`, if the call's grace is long
+/// enough to read that. It takes one round trip if it is still the one called `likely`.
+pub(super) fn naming_first(
+    call: &Call<'_>,
+    error: Error,
+    directory: &LockPath,
+    likely: Option<&str>,
+) -> Error {
+    if error.kind() != ErrorKind::TimedOut
+        || call.has_given_up_on_server()
+        || call.session.epoch().is_none()
+    {
+        return error;
+    }
+    let first = call.retry(|epoch| {
+        let read = |name: &str| -> Step<_> {
+            Ok(call
+                .ask_one(epoch, Request::get(directory.child(name)))?
+                .node()?)
+        };
+        if let Some(node) = likely.map(read).transpose()?.flatten() {
+            return Ok(Some(("the holder", node)));
+        }
+        let listing = call.ask_one(epoch, Request::children(directory.full().clone()))?;
+        let queue = Queue::order(call, epoch, directory, &listing.names()?)?;
+        let holds = |entry: &&Entry| entry.role.is_lock() || entry.role == Role::Permit;
+        let Some(first) = queue.entries.iter().find(holds) else {
             return Ok(None);
         };
-        let node = call.ask_one(epoch, Request::get(call.path.child(&first.name)))?;
-        Ok(node.node()?.map(|node| node.data))
-    })
+        let who = if first.role == Role::Permit {
+            "a holder"
+        } else {
+            "the holder"
+        };
+        Ok(read(&first.name)?.map(|node| (who, node)))
+    });
+    match first {
+        Ok(Some((who, node))) => naming(error, who, &node.data),
+        _ => error,
+    }
+}
+
+fn naming(error: Error, who: &str, identity: &[u8]) -> Error {
+    error.adding(format_args!(
+        "; {who} is {:.200?}",
+        String::from_utf8_lossy(identity)
+    ))
 }

@@ -43,12 +43,17 @@ impl Cleanup for WatchOwnNodes {
         requests
     }
 
-    fn resume(&mut self, _: Epoch, replies: Vec<Reply>) -> Vec<Request> {
+    fn resume(&mut self, epoch: Epoch, replies: Vec<Reply>) -> Vec<Request> {
+        let mut is_refused = false;
         for ((watch, seen), reply) in self.watches.drain(..).zip(replies) {
-            // A node that may not be read stays unwatched, and is tried again at the next tick.
-            let _ = watch.finish_arming(seen, reply);
+            is_refused |= watch.finish_arming(seen, reply).is_err();
         }
-        Vec::new()
+        match is_refused {
+            // A node that may not be read is tried again at the next tick.
+            true => Vec::new(),
+            // An event that came meanwhile found this running, and so started no other.
+            false => self.begin(epoch),
+        }
     }
 }
 

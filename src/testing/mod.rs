@@ -28,6 +28,7 @@ mod install;
 mod jvm;
 mod link;
 mod listener;
+mod memory;
 mod peers;
 mod port;
 mod proxy;
@@ -35,5 +36,6 @@ mod server;
 
 pub use builder::ServerBuilder;
 pub use cluster::Cluster;
+pub use memory::MemoryServer;
 pub use proxy::{FaultProxy, Outage, Request, Trap};
 pub use server::Server;

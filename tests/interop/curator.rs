@@ -113,6 +113,26 @@ fn it_makes_again_a_directory_that_we_removed() {
 }
 
 #[test]
+fn a_nested_lock_blocks_its_mutex_on_the_parent() {
+    let theirs = curator(&["InterProcessMutex"]);
+    Ours::Mutex.hold(&format!("{}/0", theirs.path), || {
+        assert!(Ours::Mutex.can_enter(&theirs.path));
+        assert!(!theirs.try_acquire());
+    });
+}
+
+#[test]
+fn a_mutex_on_a_semaphores_own_directory_blocks_it() {
+    for directory in ["leases", "locks"] {
+        let theirs = curator(&["InterProcessSemaphoreMutex"]);
+        Ours::Mutex.hold(&format!("{}/{directory}", theirs.path), || {
+            assert!(!theirs.try_acquire(), "{directory}");
+            assert!(!Ours::Permit(1).can_enter(&theirs.path), "{directory}");
+        });
+    }
+}
+
+#[test]
 fn outside_the_pairs_it_does_not_see_our_holder() {
     for (kind, ours) in [
         ("InterProcessMutex", Ours::Writer),

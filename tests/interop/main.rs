@@ -7,4 +7,5 @@ mod curator;
 mod kazoo;
 mod ours;
 mod peer;
+mod revocation;
 mod scenarios;

@@ -3,7 +3,8 @@
 //! A peer prints a loopback port and lives until its input closes. Each connection to that port is
 //! one lock object. Its first line is the path, the kind of lock and that kind's arguments; each
 //! later line is `try`, `acquire`, `release` or `increment FILE TIMES`, and gets one line back.
-//! Tabs separate words.
+//! Tabs separate words. Curator's mutex and read-write lock also take `make-revocable`,
+//! `await-revocation` and `revoke-first`.
 
 use std::env;
 use std::io::{BufRead, BufReader, Write};

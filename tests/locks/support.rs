@@ -1,12 +1,14 @@
 //! Small steps that most tests here take.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::LazyLock;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use zklock::testing::MemoryServer;
 use zklock::{Client, Error, ErrorKind, Result, Wait};
 
-use crate::common::{PATIENCE, eventually, observer, server};
+use crate::common::{Observer, PATIENCE, eventually, observer, server, unique_path};
 
 /// For a wait that is meant to run out.
 pub const BRIEF: Duration = Duration::from_millis(50);
@@ -24,6 +26,51 @@ pub fn client() -> Client {
 pub fn client_of(servers: &str) -> Client {
     let builder = Client::builder(servers).session_timeout(PATIENCE);
     builder.connection_timeout(PATIENCE).connect().unwrap()
+}
+
+/// How a client reaches its ensemble.
+#[derive(Clone, Copy, Debug)]
+pub enum Transport {
+    Default,
+    Direct,
+    Memory,
+}
+
+static MEMORY: LazyLock<MemoryServer> = LazyLock::new(|| MemoryServer::start().unwrap());
+
+impl Transport {
+    /// A session of its own.
+    pub fn client(self) -> Client {
+        match self {
+            Transport::Default => client(),
+            Transport::Direct => {
+                let builder = Client::builder(server().address()).session_timeout(PATIENCE);
+                builder
+                    .connection_timeout(PATIENCE)
+                    .direct()
+                    .connect()
+                    .unwrap()
+            }
+            Transport::Memory => MEMORY.client().unwrap(),
+        }
+    }
+
+    /// A fresh path, by which [`observer_of`] can tell the ensemble.
+    pub fn unique_path(self) -> String {
+        unique_path(match self {
+            Transport::Default | Transport::Direct => "server",
+            Transport::Memory => "in-memory",
+        })
+    }
+}
+
+/// An observer of the ensemble that `path` is used on.
+pub fn observer_of(path: &str) -> &'static Observer {
+    static OF_MEMORY: LazyLock<Observer> = LazyLock::new(|| Observer::connect(MEMORY.address()));
+    match path.starts_with("/in-memory-") {
+        true => &OF_MEMORY,
+        false => observer(),
+    }
 }
 
 /// For a process that will be killed: the test then waits for this session to expire.
@@ -78,9 +125,9 @@ pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> V
 
 /// The ephemeral nodes at any depth below `path`.
 pub fn nodes(path: &str) -> Vec<String> {
-    let mut all = observer().descendants(path);
+    let mut all = observer_of(path).descendants(path);
     all.retain(|node| {
-        observer()
+        observer_of(path)
             .stat(node)
             .is_some_and(|stat| stat.ephemeral_owner != 0)
     });
@@ -121,13 +168,13 @@ pub fn await_nodes(path: &str, count: usize) {
 
 /// The stored text, as the server has it.
 pub fn stored_text(path: &str) -> Option<String> {
-    let bytes = observer().data(&format!("{path}/_value"))?;
+    let bytes = observer_of(path).data(&format!("{path}/_value"))?;
     Some(String::from_utf8(bytes).unwrap())
 }
 
 /// Changes with every write of the stored value.
 pub fn last_write(path: &str) -> Option<i64> {
-    observer()
+    observer_of(path)
         .stat(&format!("{path}/_value"))
         .map(|stat| stat.mzxid)
 }

@@ -9,6 +9,7 @@ import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
@@ -18,6 +19,7 @@ import org.apache.curator.framework.recipes.locks.InterProcessReadWriteLock;
 import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreMutex;
 import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreV2;
 import org.apache.curator.framework.recipes.locks.Lease;
+import org.apache.curator.framework.recipes.locks.Revoker;
 import org.apache.curator.retry.RetryNTimes;
 
 /** Curator's locks behind the line protocol of ../peer.rs. */
@@ -55,8 +57,9 @@ public class CuratorPeer {
         var requests = new BufferedReader(new InputStreamReader(socket.getInputStream(), UTF_8));
         var replies = new PrintStream(socket.getOutputStream(), true, UTF_8);
         InterProcessLock lock = open(client, requests.readLine().split("\t"));
+        Semaphore revocations = new Semaphore(0);
         for (String line; (line = requests.readLine()) != null; ) {
-            replies.println(obey(lock, line.split("\t")));
+            replies.println(obey(client, lock, revocations, line.split("\t")));
         }
     }
 
@@ -78,7 +81,8 @@ public class CuratorPeer {
         }
     }
 
-    static boolean obey(InterProcessLock lock, String[] words) throws Exception {
+    static boolean obey(CuratorFramework client, InterProcessLock lock, Semaphore revocations, String[] words)
+            throws Exception {
         switch (words[0]) {
             case "try":
                 return lock.acquire(0, TimeUnit.SECONDS);
@@ -87,6 +91,15 @@ public class CuratorPeer {
                 return true;
             case "release":
                 lock.release();
+                return true;
+            case "make-revocable":
+                ((InterProcessMutex) lock).makeRevocable(revoked -> revocations.release());
+                return true;
+            case "await-revocation":
+                revocations.acquire();
+                return true;
+            case "revoke-first":
+                Revoker.attemptRevoke(client, ((InterProcessMutex) lock).getParticipantNodes().iterator().next());
                 return true;
             case "increment":
                 Path file = Path.of(words[1]);

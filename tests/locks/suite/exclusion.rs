@@ -86,7 +86,7 @@ pub fn sessions_and_objects_never_overlap(scene: &Scene) {
 }
 
 pub fn waiters_enter_in_the_order_they_came(scene: &Scene) {
-    let clients = [scene.client.clone(), crate::support::client()];
+    let clients = [scene.client.clone(), scene.transport.client()];
     let guard = scene.lock.hold();
     let (enter, entered) = mpsc::channel();
     let waiter = |n: usize| {

@@ -3,14 +3,14 @@
 use zklock::{End, ErrorKind};
 
 use super::Scene;
-use crate::common::{PATIENCE, observer};
+use crate::common::PATIENCE;
 use crate::flavour::Guard;
 use crate::support::{fails_saying, nodes, on_another_thread};
 
 /// Deletes the holder's nodes from outside, and waits until it has noticed.
 pub fn evict(scene: &Scene, guard: &dyn Guard) {
     for node in nodes(&scene.path) {
-        observer().delete(&node);
+        scene.observer().delete(&node);
     }
     assert_eq!(guard.lease().ended().recv_timeout(PATIENCE), Ok(End::Lost));
 }
@@ -38,7 +38,7 @@ pub fn tokens_grow_from_holder_to_holder(scene: &Scene) {
         let guard = lock.hold();
         let token = guard.lease().token().unwrap();
         assert!(token > last, "{token} after {last}");
-        let made_at = |node: &String| observer().stat(node).map(|stat| stat.czxid as u64);
+        let made_at = |node: &String| scene.observer().stat(node).map(|stat| stat.czxid as u64);
         assert!(
             nodes(&scene.path)
                 .iter()

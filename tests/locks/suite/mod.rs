@@ -1,4 +1,4 @@
-//! One set of scenarios, run over every flavour that they apply to.
+//! One set of scenarios, run over every flavour that they apply to, on every transport.
 
 mod exclusion;
 mod leases;
@@ -11,24 +11,26 @@ use std::sync::Arc;
 
 use zklock::Client;
 
-use crate::common::unique_path;
+use crate::common::Observer;
 use crate::flavour::{Flavour, Lock};
-use crate::support::{await_nodes, client, nodes};
+use crate::support::{Transport, await_nodes, nodes, observer_of};
 
 /// A lock on a fresh path.
 pub struct Scene {
     flavour: Flavour,
+    transport: Transport,
     path: String,
     client: Client,
     lock: Arc<dyn Lock>,
 }
 
 impl Scene {
-    fn new(flavour: Flavour) -> Self {
-        let (client, path) = (client(), unique_path("suite"));
+    fn new(flavour: Flavour, transport: Transport) -> Self {
+        let (client, path) = (transport.client(), transport.unique_path());
         let lock = flavour.open(&client, &path);
         Self {
             flavour,
+            transport,
             path,
             client,
             lock,
@@ -37,7 +39,7 @@ impl Scene {
 
     /// The same lock as another process would have it.
     fn rival(&self) -> Arc<dyn Lock> {
-        self.flavour.open(&client(), &self.path)
+        self.flavour.open(&self.transport.client(), &self.path)
     }
 
     /// Another object on the same session.
@@ -48,6 +50,10 @@ impl Scene {
     /// The three ways to stand outside a held lock; use them from another thread.
     fn outsiders(&self) -> [Arc<dyn Lock>; 3] {
         [self.lock.clone(), self.twin(), self.rival()]
+    }
+
+    fn observer(&self) -> &Observer {
+        observer_of(&self.path)
     }
 
     fn queue(&self) -> String {
@@ -68,7 +74,8 @@ macro_rules! tests {
     ($flavour:ident, $module:ident: $($scenario:ident)*) => {$(
         #[test]
         fn $scenario() {
-            super::$module::$scenario(&super::Scene::new(super::Flavour::$flavour));
+            let scene = crate::suite::Scene::new(crate::flavour::Flavour::$flavour, super::TRANSPORT);
+            crate::suite::$module::$scenario(&scene);
         }
     )*};
 }
@@ -147,20 +154,32 @@ macro_rules! flavours {
     )*};
 }
 
-flavours! {
-    mutex = Mutex: local poisons not_robust not_reentrant;
-    stored_mutex = StoredMutex: stored poisons not_robust not_reentrant;
-    robust_mutex = RobustMutex: local poisons robust not_reentrant;
-    batched_mutex = BatchedMutex: local poisons not_robust not_reentrant;
-    batched_stored_mutex = BatchedStoredMutex: stored poisons not_robust not_reentrant;
-    robust_batched_stored_mutex = RobustBatchedStoredMutex: stored poisons robust not_reentrant;
-    owned_mutex = OwnedMutex: local poisons not_robust not_reentrant;
-    rwlock = RwLock: local poisons not_robust not_reentrant;
-    stored_rwlock = StoredRwLock: stored poisons not_robust not_reentrant;
-    robust_rwlock = RobustRwLock: local poisons robust not_reentrant;
-    reentrant = Reentrant: local poisons not_robust;
-    stored_reentrant = StoredReentrant: stored poisons not_robust;
-    robust_reentrant = RobustReentrant: local poisons robust;
-    semaphore_of_one = SemaphoreOfOne: ;
-    multi_lock = MultiLock: local poisons not_robust not_reentrant;
+macro_rules! transport {
+    ($name:ident = $transport:ident) => {
+        mod $name {
+            const TRANSPORT: super::Transport = super::Transport::$transport;
+
+            flavours! {
+                mutex = Mutex: local poisons not_robust not_reentrant;
+                stored_mutex = StoredMutex: stored poisons not_robust not_reentrant;
+                robust_mutex = RobustMutex: local poisons robust not_reentrant;
+                batched_mutex = BatchedMutex: local poisons not_robust not_reentrant;
+                batched_stored_mutex = BatchedStoredMutex: stored poisons not_robust not_reentrant;
+                robust_batched_stored_mutex = RobustBatchedStoredMutex: stored poisons robust not_reentrant;
+                owned_mutex = OwnedMutex: local poisons not_robust not_reentrant;
+                rwlock = RwLock: local poisons not_robust not_reentrant;
+                stored_rwlock = StoredRwLock: stored poisons not_robust not_reentrant;
+                robust_rwlock = RobustRwLock: local poisons robust not_reentrant;
+                reentrant = Reentrant: local poisons not_robust;
+                stored_reentrant = StoredReentrant: stored poisons not_robust;
+                robust_reentrant = RobustReentrant: local poisons robust;
+                semaphore_of_one = SemaphoreOfOne: ;
+                multi_lock = MultiLock: local poisons not_robust not_reentrant;
+            }
+        }
+    };
 }
+
+transport!(default = Default);
+transport!(direct = Direct);
+transport!(memory = Memory);

@@ -3,7 +3,6 @@
 use zklock::ErrorKind;
 
 use super::Scene;
-use crate::common::observer;
 use crate::flavour::Form;
 use crate::support::{
     await_nodes, fails, fails_saying, in_parallel, last_write, nodes, panic_holding, patiently,
@@ -78,23 +77,23 @@ pub fn a_lost_holder_writes_nothing(scene: &Scene) {
     let mut guard = scene.lock.hold();
     guard.set(6);
     // The holder has had no time to notice, so it is the server that must refuse the write.
-    assert!(observer().delete(&nodes(&scene.path)[0]));
+    assert!(scene.observer().delete(&nodes(&scene.path)[0]));
     fails(guard.unlock(), ErrorKind::Lost);
     assert_eq!(stored_text(&scene.path).unwrap(), "5");
 }
 
 pub fn data_of_another_type_is_refused_and_kept(scene: &Scene) {
     let value = format!("{}/_value", scene.path);
-    observer().create(&value, b"");
+    scene.observer().create(&value, b"");
     for data in [&br#"{"name":"other"}"#[..], b"-1", b"\xff\x00", b"1 2"] {
-        observer().set_data(&value, data);
+        scene.observer().set_data(&value, data);
         fails_saying(
             scene.lock.take(Form::Block),
             ErrorKind::InvalidData,
             &[&scene.path],
         );
         await_nodes(&scene.path, 0);
-        assert_eq!(observer().data(&value).unwrap(), data);
+        assert_eq!(scene.observer().data(&value).unwrap(), data);
     }
     scene.client.remove_value(&scene.path).unwrap();
     assert_eq!(scene.lock.hold().get(), 0);

@@ -132,7 +132,7 @@ impl Side<'_> {
         } else {
             Vec::new()
         };
-        assert_eq!(reply.0, [], "bytes are left in the reply to {op}");
+        assert_eq!(reply.0, b"", "bytes are left in the reply to {op}");
         if op == op::CLOSE {
             self.connections[session] = Connection::open(self.address);
         }

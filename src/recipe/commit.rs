@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::grant::Grant;
-use super::stored_value::{Encoded, StoredValue, Ticket, Versioned};
+use super::stored_value::{Bytes, Encoded, StoredValue, Ticket, Versioned};
 use super::write::{self, Write};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::path::VALUE;
 use crate::session::Call;
 use crate::zk::{Fault, Request};
@@ -26,7 +26,7 @@ impl Grant {
 
     /// Returns once the ticket's change is durable. A failure ends the lease.
     pub(crate) fn settle(&self, ticket: Ticket) -> Result<()> {
-        let write = |bytes, version| {
+        self.settle_by(ticket, |bytes, version| {
             let lock = &self.fence.path;
             let written = write::write_once(
                 &[&self.fence],
@@ -35,12 +35,20 @@ impl Grant {
                     bytes,
                     version,
                 }],
+                &[],
             );
             self.state.lock().last_heard = Instant::now();
-            written
-                .map(|versions| versions[0])
-                .inspect_err(|_| self.lease().revoke())
-        };
+            written.map(|versions| versions[0])
+        })
+    }
+
+    /// `write` stores bytes over a version, and returns the new one.
+    pub(super) fn settle_by(
+        &self,
+        ticket: Ticket,
+        write: impl Fn(Bytes, Option<i32>) -> Result<i32>,
+    ) -> Result<()> {
+        let write = |bytes, version| write(bytes, version).inspect_err(|_| self.lease().revoke());
         (self.value.get()).map_or(Ok(()), |it| {
             it.settle(ticket, write, || self.lease().lost())
         })
@@ -71,7 +79,7 @@ impl Grant {
             return Ok(());
         }
         write::check_size(&fences, &writes)?;
-        let versions = write::write_once(&fences, &writes).inspect_err(|_| {
+        let versions = write::write_once(&fences, &writes, &[]).inspect_err(|_| {
             changed
                 .iter()
                 .for_each(|(grant, ..)| grant.lease().revoke())
@@ -82,11 +90,25 @@ impl Grant {
         Ok(())
     }
 
-    /// Deletes a child of the lock's directory. Check the lease afterwards.
-    pub(crate) fn erase(&mut self, call: &Call<'_>, child: &str) -> Result<()> {
+    /// Deletes a child of the lock's directory. False if the lock was lost before that.
+    pub(crate) fn erase(&mut self, call: &Call<'_>, child: &str) -> Result<bool> {
         // A successor must not be handed the value from before.
         self.value.take();
         let delete = Request::delete(self.fence.path.child(child));
-        self.fence.write(call, &delete, Fault::NoNode)
+        let mut in_doubt = false;
+        match self
+            .fence
+            .write(call, &delete, Fault::NoNode, &mut in_doubt)
+        {
+            Ok(true) => Ok(true),
+            // To try again under a new grant could delete what a holder in between has written.
+            _ if in_doubt => {
+                let cause = format_args!(
+                    "no answer came to the delete of {child}, which may or may not have happened"
+                );
+                Err(self.fence.path.error(ErrorKind::UnknownOutcome, cause))
+            }
+            result => result,
+        }
     }
 }

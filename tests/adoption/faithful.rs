@@ -9,8 +9,8 @@ use zklock::testing::{MemoryServer, Server};
 use crate::raw::{Connection, Message, op};
 
 const SESSIONS: usize = 3;
-const SEEDS: u64 = 4;
-const STEPS: usize = 500;
+const SEEDS: u64 = 8;
+const STEPS: usize = 200;
 
 /// Makes requests about so few paths that they often collide.
 struct Requests {

@@ -192,7 +192,7 @@ fn round_trips_reconnects_and_expiries_are_reported() {
         assert_count("zklock_session_expiries_total", 0);
         proxy.expire_sessions().unwrap();
         assert_count("zklock_session_expiries_total", 1);
-        assert_count("zklock_leases_lost_total", 1);
         fails(guard.unlock(), ErrorKind::Lost);
+        assert_count("zklock_leases_lost_total", 1);
     });
 }

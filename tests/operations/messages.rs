@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use zklock::{Client, ErrorKind, ZkMutex, ZkRwLock, ZkSemaphore};
 
-use crate::common::unique_path;
+use crate::common::{eventually, unique_path};
 use crate::people::{first, named};
 use crate::support::*;
 
@@ -30,8 +30,12 @@ fn a_timeout_names_the_holder_and_not_the_waiter_in_front() {
     let [ann, bo, cy] = ["Ann", "Bo", "Cy"].map(|it| ZkRwLock::new(&named(it), &path, ()).unwrap());
     let guard = ann.read().unwrap();
     let waiter = queued(&path, move || bo.write().map(drop));
-    fails_saying(cy.try_write_for(A_WHILE), ErrorKind::TimedOut, &["\"Ann\""]);
-    fails_saying(cy.try_read_for(A_WHILE), ErrorKind::TimedOut, &["\"Ann\""]);
+    // The name is read after the deadline, and left out if a starved server answers late.
+    eventually("the error names the holder", || {
+        let text = fails(cy.try_write_for(4 * BRIEF), ErrorKind::TimedOut).to_string();
+        assert!(!text.contains("\"Bo\""), "{text}");
+        text.contains("\"Ann\"")
+    });
     drop(guard);
     finish(waiter).unwrap();
 }

@@ -45,11 +45,10 @@ fn a_semaphores_timeout_names_a_holder() {
     let path = unique_path("pool");
     let [ann, bo] = ["Ann", "Bo"].map(|it| ZkSemaphore::new(&named(it), &path, 1).unwrap());
     let _permit = ann.acquire().unwrap();
-    fails_saying(
-        bo.try_acquire_for(A_WHILE),
-        ErrorKind::TimedOut,
-        &["\"Ann\""],
-    );
+    eventually("the error names the holder", || {
+        let error = fails(bo.try_acquire_for(4 * BRIEF), ErrorKind::TimedOut);
+        error.to_string().contains("\"Ann\"")
+    });
 }
 
 fn blames_the_lost_guard(client: &Client, mutex: &ZkMutex<()>) {

@@ -1,7 +1,8 @@
-//! One proxied connection, which can be delayed, silenced and closed from outside.
+//! One proxied connection, which can be delayed, slowed, silenced and closed from outside.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::num::NonZeroU64;
 use std::sync::{OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,9 +12,9 @@ use parking_lot::{Condvar, Mutex};
 use super::listener::builder;
 
 /// Writes bytes that are due to the socket, or not. An error closes the link.
-pub(super) trait Deliver: FnMut(&[u8], &TcpStream) -> io::Result<()> + Send {}
+pub(super) trait Deliver: FnMut(&[u8], &mut dyn Write) -> io::Result<()> + Send {}
 
-impl<F: FnMut(&[u8], &TcpStream) -> io::Result<()> + Send> Deliver for F {}
+impl<F: FnMut(&[u8], &mut dyn Write) -> io::Result<()> + Send> Deliver for F {}
 
 pub(super) struct Link {
     pub(super) caller: TcpStream,
@@ -27,6 +28,7 @@ struct State {
     silent: bool,
     closed: bool,
     delay: Duration,
+    bytes_per_second: Option<NonZeroU64>,
 }
 
 impl Link {
@@ -47,6 +49,10 @@ impl Link {
 
     pub(super) fn set_delay(&self, each_way: Duration) {
         self.state.lock().delay = each_way;
+    }
+
+    pub(super) fn set_bandwidth(&self, bytes_per_second: Option<NonZeroU64>) {
+        self.state.lock().bytes_per_second = bytes_per_second;
     }
 
     pub(super) fn close(&self) {
@@ -97,9 +103,14 @@ impl Link {
     fn pump(&self, mut from: impl Read, to: &TcpStream, mut deliver: impl Deliver) {
         let (queue, queued) = mpsc::sync_channel::<(Instant, Vec<u8>)>(1024);
         let write = move || {
+            let mut to = Paced {
+                link: self,
+                socket: to,
+                busy_until: Instant::now(),
+            };
             let _ = queued.into_iter().try_for_each(|(read_at, bytes)| {
                 self.pass(Some(read_at))?;
-                deliver(&bytes, to)
+                deliver(&bytes, &mut to)
             });
             let _ = self.pass(None);
             self.close();
@@ -122,5 +133,37 @@ impl Link {
             }
             drop(queue);
         });
+    }
+}
+
+/// Writes to one of a link's sockets, no faster than the link's bandwidth.
+struct Paced<'a> {
+    link: &'a Link,
+    socket: &'a TcpStream,
+    /// When the bytes written so far have had their time on the wire.
+    busy_until: Instant,
+}
+
+impl Write for Paced<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const SLICE: Duration = Duration::from_millis(10);
+        let Some(rate) = self.link.state.lock().bytes_per_second else {
+            return self.socket.write(bytes);
+        };
+        // A long message goes in slices, so that its receiver sees it arrive bit by bit.
+        let rate = rate.get() as f64;
+        let count = bytes
+            .len()
+            .min((rate * SLICE.as_secs_f64()).ceil() as usize);
+        // A late wake-up is made up for, but an idle link saves up no more than one slice.
+        self.busy_until += self.busy_until.elapsed().saturating_sub(SLICE);
+        self.busy_until += Duration::from_secs_f64(count as f64 / rate);
+        thread::sleep(self.busy_until.saturating_duration_since(Instant::now()));
+        self.link.pass(None)?;
+        self.socket.write(&bytes[..count])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.socket.flush()
     }
 }

@@ -116,7 +116,7 @@ impl Network {
         }
         let callee = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         caller.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
-        let copy = |bytes: &[u8], mut to: &TcpStream| to.write_all(bytes);
+        let copy = |bytes: &[u8], to: &mut dyn Write| to.write_all(bytes);
         link.carry(callee, &[], copy, copy)
     }
 }

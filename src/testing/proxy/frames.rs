@@ -1,7 +1,6 @@
 //! Cuts one direction of a connection into ZooKeeper's length-prefixed frames.
 
 use std::io::{self, Write};
-use std::net::TcpStream;
 
 use crate::testing::link::Deliver;
 
@@ -11,7 +10,7 @@ pub(super) fn inspecting(
     mut inspect: impl FnMut(&[u8], bool) -> io::Result<()> + Send,
 ) -> impl Deliver {
     let (mut pending, mut framed, mut handshake) = (Vec::new(), None, true);
-    move |bytes: &[u8], mut to: &TcpStream| {
+    move |bytes: &[u8], to: &mut dyn Write| {
         // A handshake's length starts with a zero byte; TLS and four-letter words never do.
         if !*framed.get_or_insert(bytes.first() == Some(&0)) {
             return to.write_all(bytes);

@@ -7,6 +7,7 @@ mod switch;
 mod trap;
 
 use std::net::ToSocketAddrs;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, mem};
@@ -19,8 +20,9 @@ pub use trap::{Outage, Trap};
 
 /// A loopback proxy to one server, which fails as the test orders.
 ///
-/// Cuts, silence and delay work on any bytes, TLS included. The methods that deal in requests or
-/// sessions see plain-text connections only. Dropping the proxy closes all its connections.
+/// Cuts, silence, delay and a bandwidth limit work on any bytes, TLS included. The methods that
+/// deal in requests or sessions see plain-text connections only. Dropping the proxy closes all its
+/// connections.
 ///
 /// ```no_run
 /// use std::time::Duration;
@@ -80,10 +82,18 @@ impl FaultProxy {
         self.switch.state.lock().set_delay(round_trip / 2);
     }
 
-    /// Ends a cut, a silence and a delay. Traps stay set.
+    /// Passes at most this many bytes a second, each way on each connection. What is sent faster
+    /// queues up, as it does before a slow link. Zero lifts the limit.
+    pub fn limit_bandwidth(&self, bytes_per_second: u64) {
+        let limit = NonZeroU64::new(bytes_per_second);
+        self.switch.state.lock().set_bandwidth(limit);
+    }
+
+    /// Ends a cut, a silence, a delay and a bandwidth limit. Traps stay set.
     pub fn heal(&self) {
         let mut state = self.switch.state.lock();
         state.set_delay(Duration::ZERO);
+        state.set_bandwidth(None);
         state.set_mode(Mode::Open);
     }
 

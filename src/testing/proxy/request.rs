@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::frames::{int, sized};
 
+const SYNC: i32 = 9;
 const PING: i32 = 11;
 const MULTI: i32 = 14;
 
@@ -47,9 +48,13 @@ impl Request {
         text.is_empty() || windows.any(|window| window == text.as_bytes())
     }
 
-    /// Whether the client sent this only to keep its session or its leases alive.
+    /// Whether this is a request with which a client keeps its session or its leases alive. The
+    /// same request also brings a lagging server up to date, as before a `notify_all`.
     pub fn is_heartbeat(&self) -> bool {
-        self.opcode == PING || (self.opcode == MULTI && self.path() == "/zookeeper")
+        matches!(
+            (self.opcode, self.path()),
+            (PING, _) | (MULTI, "/zookeeper") | (SYNC, "/")
+        )
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 use std::net::{SocketAddr, TcpStream};
+use std::num::NonZeroU64;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -35,6 +36,7 @@ pub(super) struct State {
     pub(super) logs: Vec<crossbeam_channel::Sender<Request>>,
     pub(super) sessions: HashSet<Session>,
     delay: Duration,
+    bytes_per_second: Option<NonZeroU64>,
     links: Vec<Weak<Link>>,
     /// Links that lost a message and are kept open only for the length of a silence.
     broken: Vec<Arc<Link>>,
@@ -54,10 +56,16 @@ impl State {
         self.apply();
     }
 
+    pub(super) fn set_bandwidth(&mut self, bytes_per_second: Option<NonZeroU64>) {
+        self.bytes_per_second = bytes_per_second;
+        self.apply();
+    }
+
     fn apply(&mut self) {
         self.links.retain(|link| link.strong_count() > 0);
         for link in self.links.iter().filter_map(Weak::upgrade) {
             link.set_delay(self.delay);
+            link.set_bandwidth(self.bytes_per_second);
             match self.mode {
                 Mode::Cut => link.close(),
                 mode => link.set_silent(mode == Mode::Silent),

@@ -1,0 +1,23 @@
+//! The guarantees where the servers, their settings or the program around the library are unusual.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod stage;
+
+mod cleanup;
+mod connect_string;
+mod deadlines;
+#[cfg(target_os = "linux")]
+mod fork;
+mod inspection;
+mod loggers;
+mod node_limit;
+mod proxy;
+mod queue;
+mod refusals;
+#[cfg(target_os = "linux")]
+mod resources;
+mod session_timeout;
+mod strays;
+mod thread_locals;
+mod throttling;

@@ -110,6 +110,9 @@ impl Link {
             };
             let _ = queued.into_iter().try_for_each(|(read_at, bytes)| {
                 self.pass(Some(read_at))?;
+                let delay = self.state.lock().delay.min(read_at.elapsed());
+                // Counted from the bytes' arrival, so that a late wake-up costs no bandwidth.
+                to.busy_until = to.busy_until.max(read_at + delay);
                 deliver(&bytes, &mut to)
             });
             let _ = self.pass(None);
@@ -155,8 +158,6 @@ impl Write for Paced<'_> {
         let count = bytes
             .len()
             .min((rate * SLICE.as_secs_f64()).ceil() as usize);
-        // A late wake-up is made up for, but an idle link saves up no more than one slice.
-        self.busy_until += self.busy_until.elapsed().saturating_sub(SLICE);
         self.busy_until += Duration::from_secs_f64(count as f64 / rate);
         thread::sleep(self.busy_until.saturating_duration_since(Instant::now()));
         self.link.pass(None)?;

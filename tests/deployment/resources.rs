@@ -13,27 +13,42 @@ use zklock::{Cancel, Client, ClientBuilder, ErrorKind, State, Wait, ZkMutex};
 use crate::common::{self, Child, Parent, eventually, server, unique_path};
 use crate::stage::*;
 
-/// How many more threads this process may start.
-static THREADS_TO_SPARE: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// The threads that were started through [`pthread_create`] and still run, and the limit on them.
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
+static MOST_RUNNING: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+type Pointer = *mut c_void;
+type Main = unsafe extern "C" fn(Pointer) -> Pointer;
 
 /// Stands in for the C library's, since the system's limit on threads does not bind root.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_create(
-    thread: *mut c_void,
-    attributes: *mut c_void,
-    start: *mut c_void,
-    argument: *mut c_void,
+    thread: Pointer,
+    attributes: Pointer,
+    main: Main,
+    argument: Pointer,
 ) -> c_int {
-    type Create = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void, *mut c_void) -> c_int;
-    let taken = THREADS_TO_SPARE.fetch_update(SeqCst, SeqCst, |spare| spare.checked_sub(1));
-    if taken.is_err() {
+    type Create = unsafe extern "C" fn(Pointer, Pointer, Main, Pointer) -> c_int;
+    let one_more = |running| (running < MOST_RUNNING.load(SeqCst)).then_some(running + 1);
+    if RUNNING.fetch_update(SeqCst, SeqCst, one_more).is_err() {
         return libc::EAGAIN;
     }
-    // SAFETY: the real function has this signature, and gets the caller's arguments.
+    let call = Box::into_raw(Box::new((main, argument)));
+    // SAFETY: the real function has this signature, and `counted_main` takes this box.
     unsafe {
         let real: Create = mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"pthread_create".as_ptr()));
-        real(thread, attributes, start, argument)
+        real(thread, attributes, counted_main, call.cast())
     }
+}
+
+unsafe extern "C" fn counted_main(call: Pointer) -> Pointer {
+    // SAFETY: `pthread_create` made this box from its caller's function and argument.
+    let result = unsafe {
+        let (main, argument) = *Box::from_raw(call.cast::<(Main, Pointer)>());
+        main(argument)
+    };
+    RUNNING.fetch_sub(1, SeqCst);
+    result
 }
 
 fn threads() -> usize {
@@ -52,8 +67,8 @@ fn builder_for(parent: &Parent) -> ClientBuilder {
     }
 }
 
-/// Connects once for each amount from nothing to plenty. `shortage` leaves that much to spare until
-/// what it returns is dropped.
+/// Connects once for each amount from nothing to plenty. `shortage` leaves that much to spare, and
+/// returns what it has used up for that.
 fn connect_with_little_to_spare<S>(plenty: usize, shortage: fn(usize) -> S) {
     static PANICS: AtomicUsize = AtomicUsize::new(0);
     let Some(parent) = common::parent() else {
@@ -107,7 +122,9 @@ fn few_descriptors_give_a_working_client_or_an_error() {
 
 #[test]
 fn few_threads_give_a_working_client_or_an_error() {
-    connect_with_little_to_spare(16, |spare| THREADS_TO_SPARE.store(spare, SeqCst));
+    connect_with_little_to_spare(16, |spare| {
+        MOST_RUNNING.store(RUNNING.load(SeqCst) + spare, SeqCst)
+    });
 }
 
 #[test]

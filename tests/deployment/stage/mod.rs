@@ -26,16 +26,6 @@ pub const PROMPT: Duration = Duration::from_secs(10);
 /// How long a test watches for something that must not happen.
 pub const GLANCE: Duration = Duration::from_millis(300);
 
-pub trait NotReleased: Sized {
-    fn direct(self) -> Self {
-        self
-    }
-    fn max_node_path_bytes(self, _: usize) -> Self {
-        self
-    }
-}
-impl NotReleased for ClientBuilder {}
-
 pub fn builder(servers: &str, session_timeout: Duration) -> ClientBuilder {
     let builder = Client::builder(servers).connection_timeout(PATIENCE);
     builder.session_timeout(session_timeout)

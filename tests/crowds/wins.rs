@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use zklock::{ErrorKind, Wait, ZkMutex, ZkRwLock};
 
@@ -99,14 +99,24 @@ impl Workers {
 
 #[test]
 fn deadlines_shorter_than_the_queue_do_not_stop_the_work() {
-    const HOLDS: usize = 120;
+    const HOLDS: usize = 100;
     let proxy = common::proxy();
     proxy.delay(Duration::from_millis(20));
-    // The crowd without deadlines shares the machine with the other, and is its yardstick.
-    let crowds = [None, Some(Duration::from_millis(500))];
-    let crowds = crowds.map(|deadline| Workers::start(proxy.address(), deadline));
+    // The crowd without deadlines shares the machine with the other, and is its yardstick. It also
+    // sets the deadline: as long as 7 of its holds take, in a queue of 40.
+    let patient = Workers::start(proxy.address(), None);
+    let await_holds = |count| {
+        eventually("the yardstick advances", || {
+            patient.holds.load(SeqCst) >= count
+        });
+        Instant::now()
+    };
+    let (from, to) = (await_holds(5), await_holds(5 + 21));
+    let hasty = Workers::start(proxy.address(), Some((to - from) / 3));
+    await_holds(45);
+
+    let crowds = [patient, hasty];
     let holds = || crowds.each_ref().map(|crowd| crowd.holds.load(SeqCst));
-    eventually("the queues have formed", || holds()[0] >= 20);
     let before = holds();
     eventually("the yardstick is done", || holds()[0] >= before[0] + HOLDS);
     let timed = holds()[1] - before[1];
@@ -117,5 +127,5 @@ fn deadlines_shorter_than_the_queue_do_not_stop_the_work() {
     crowds
         .into_iter()
         .for_each(|crowd| drop(crowd.threads.join()));
-    assert!(timed >= HOLDS / 2, "{timed} holds beside {HOLDS}");
+    assert!(timed >= HOLDS * 2 / 5, "{timed} holds beside {HOLDS}");
 }

@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use log::{LevelFilter, Log, Metadata, Record};
+use serde::Serialize;
 
 use crate::failure::Failure;
 
-/// Escapes whatever could move the cursor, start a line or reorder one. JSON stays JSON.
+/// Escapes whatever could move the cursor, start a line or reorder one.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -25,13 +26,25 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Writes to standard output. A reader that has left, such as `head`, is no failure.
-pub fn print(text: &str) -> Result<(), Failure> {
-    match io::stdout().write_all(text.as_bytes()) {
+pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
+    let mut stdout = io::stdout();
+    match stdout
+        .write_all(text.as_ref())
+        .and_then(|()| stdout.flush())
+    {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::os("write to standard output", cause))
         }
         _ => Ok(()),
     }
+}
+
+/// Writes `value` as one line of JSON that is safe to show.
+pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
+    let json = serde_json::to_string(value).map_err(|cause| Failure::os("write JSON", cause))?;
+    // A stored value keeps its writer's layout. JSON has these three characters only between its
+    // tokens, and the others that `printable` escapes only in strings, where an escape is allowed.
+    print(printable(&json.replace(['\n', '\r', '\t'], "")) + "\n")
 }
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a terminal that has hung up.
@@ -40,10 +53,10 @@ pub fn complain(message: impl Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
-/// Sends the library's log to standard error.
-pub fn show_log() {
+/// Sends the library's log to standard error. Only the first call counts.
+pub fn show_log(level: LevelFilter) {
     if log::set_logger(&Stderr).is_ok() {
-        log::set_max_level(LevelFilter::Debug);
+        log::set_max_level(level);
     }
 }
 

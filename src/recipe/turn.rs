@@ -18,6 +18,8 @@ pub(super) const RIVAL: &str = "another contender holds it or is ahead";
 /// Asking after one contender costs about as many bytes as this many names in a listing, with room
 /// for the server's work on each request.
 const NAMES_PER_REQUEST: usize = 8;
+/// A shorter queue is listed in any case, as that takes the server less time than several requests.
+const LONG_QUEUE: usize = 128;
 
 pub(super) enum Turn {
     /// Nobody was in the way in the first listing.
@@ -181,7 +183,7 @@ fn few_candidates(queue: &Queue, node: &OwnedNode) -> Option<Vec<Entry>> {
     let (me, earlier) = queue.up_to(&node.name)?;
     let length = queue.entries.len() - queue.front.load(SeqCst);
     let may_downgrade = |entry: &Entry| entry.role == Role::Write && me.role != Role::Read;
-    let is_cheaper = (earlier.len() + 1) * NAMES_PER_REQUEST <= length;
+    let is_cheaper = length >= LONG_QUEUE && (earlier.len() + 1) * NAMES_PER_REQUEST <= length;
     (is_cheaper && !earlier.iter().any(may_downgrade)).then(|| {
         let blockers = (earlier.iter()).filter(|entry| me.role.conflicts_with(entry.role));
         blockers.chain([me]).cloned().collect()

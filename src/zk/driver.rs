@@ -20,6 +20,9 @@ use crate::logging::{debug, warn};
 use crate::metrics::{self, Event};
 use crate::parker::Parker;
 
+/// One call's replies make fewer notices than this, and a lone caller is quicker to write itself.
+const MANY_NOTICES: usize = 6;
+
 /// Gets an event to the threads that wait for it without a deadline.
 pub(super) type Wake = Box<dyn FnMut(&Arc<str>, Change, Vec<Arc<Parker>>) + Send>;
 
@@ -195,6 +198,7 @@ impl Driver {
             attempt.ends_session = true;
         }
         let alarm = open.connection.tick(now, looked, has_nodes)?;
+        open.is_driver_awake = false;
         open.flush(now)?;
         Ok(alarm)
     }
@@ -213,6 +217,7 @@ impl Driver {
         while let Some(frame) = self.inbox.next_frame()? {
             open.connection.receive(frame, now, &mut self.notices)?;
         }
+        open.is_driver_awake = self.notices.len() > MANY_NOTICES;
         has_more
     }
 

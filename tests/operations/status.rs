@@ -129,7 +129,8 @@ fn poison_shows_while_its_successor_runs_even_under_the_same_name() {
 fn a_holder_that_queued_before_the_crashed_one_marked_the_lock_does_not_hide_the_poison() {
     let (path, ann, operator) = (unique_path("hidden"), named("Ann"), client());
     let blocker = ZkMutex::new(&operator, &path, ()).unwrap();
-    let [dead, next] = [&ann, &named("Bo")].map(|it| ZkMutex::new(it, &path, ()).unwrap().robust());
+    let [dead, next] =
+        [&ann, &named("Ann")].map(|it| ZkMutex::new(it, &path, ()).unwrap().robust());
     let guard = blocker.lock().unwrap();
     let crash = queued(&path, move || {
         let _guard = dead.lock().unwrap();

@@ -23,12 +23,12 @@ const MAX_REQUEST: usize = 0xf_ffff;
 
 #[derive(Default)]
 pub(crate) struct Server {
-    tree: Tree,
+    pub(super) tree: Tree,
     /// The live sessions. One lasts until it is closed: nothing here acts on a timeout.
     sessions: BTreeSet<i64>,
     peers: BTreeMap<PeerId, Peer>,
     /// Who watches each path, indexed by [`WatchKind`].
-    watches: [BTreeMap<Arc<str>, BTreeSet<PeerId>>; 2],
+    pub(super) watches: [BTreeMap<Arc<str>, BTreeSet<PeerId>>; 2],
     /// Numbers both peers and sessions.
     last_id: i64,
     next_container_check: Moment,

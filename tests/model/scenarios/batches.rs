@@ -31,8 +31,8 @@ fn counter(client: &Client) -> ZkMutex<u32, Stored> {
 }
 
 /// Four threads each set a bit. Returns what each was told, and whether its bit is stored.
-fn write_during(fault: fn(&Network), a: &Client, b: &Client) -> [(Result<(), ErrorKind>, bool); 4] {
-    let (shared, network) = (Arc::new(counter(a).batched(SLICE)), network(a));
+fn write_during(fault: fn(Route), a: &Client, b: &Client) -> [(Result<(), ErrorKind>, bool); 4] {
+    let (shared, route) = (Arc::new(counter(a).batched(SLICE)), Route::of(a));
     drop(shared.lock().unwrap());
     let writers = [1, 2, 4, 8].map(|bit| {
         let shared = shared.clone();
@@ -43,7 +43,7 @@ fn write_during(fault: fn(&Network), a: &Client, b: &Client) -> [(Result<(), Err
         };
         (bit, thread::spawn(move || kind(write())))
     });
-    join(sometime(400, move || fault(&network)));
+    join(sometime(400, move || fault(route)));
     let results = writers.map(|(bit, writer)| (bit, join(writer)));
     drop(shared);
     let stored = *counter(b).lock().unwrap();
@@ -52,13 +52,13 @@ fn write_during(fault: fn(&Network), a: &Client, b: &Client) -> [(Result<(), Err
 
 #[test]
 fn shared_writes_all_land_across_a_reconnect() {
-    explore(|a, b| assert_eq!(write_during(Network::flap, a, b), [(Ok(()), true); 4]));
+    explore(|a, b| assert_eq!(write_during(Route::flap, a, b), [(Ok(()), true); 4]));
 }
 
-fn lose_the_lock(network: &Network) {
+fn lose_the_lock(route: Route) {
     match sim::pick(2) {
-        0 => network.expire(),
-        _ => delete_contenders(),
+        0 => route.expire(),
+        _ => Cluster::delete_contenders(),
     }
 }
 

@@ -20,7 +20,7 @@ fn a_cancel_ends_a_wait_at_any_point_and_the_next_waiter_moves_up() {
 #[test]
 fn a_cancel_ends_a_wait_for_a_link() {
     explore(|a, _| {
-        network(a).cut();
+        Route::of(a).cut();
         settle();
         for _ in 0..8 {
             assert_eq!(
@@ -28,7 +28,7 @@ fn a_cancel_ends_a_wait_for_a_link() {
                 Err(ErrorKind::Cancelled)
             );
         }
-        network(a).reconnect();
+        Route::of(a).mend();
     });
 }
 
@@ -51,7 +51,7 @@ fn a_request_that_its_caller_abandons_leaves_nothing_behind() {
     explore(|a, b| {
         let (held, leg) = (mutex(a), SECOND / 10);
         let _guard = held.lock().unwrap();
-        *network(b).latency.lock() = leg;
+        Route::of(b).set_latency(leg);
         let timeout = leg * (1 + sim::pick(7) as u32);
         let timed = visit(&mutex(b), Wait::timeout(timeout));
         thread::sleep(timeout);
@@ -62,7 +62,7 @@ fn a_request_that_its_caller_abandons_leaves_nothing_behind() {
         assert_eq!(timed.join().unwrap(), Err(ErrorKind::TimedOut));
         assert!(start.elapsed() < crate::session::GRACE + MOMENT);
         thread::sleep(leg * 20);
-        assert_eq!(Server::with(|server| server.contenders()).len(), 1);
+        assert_eq!(Cluster::contenders().len(), 1);
     });
 }
 
@@ -87,7 +87,7 @@ fn a_close_during_the_write_of_an_unlock_that_succeeds_leaves_no_poison() {
         drop(mutex(a).lock().unwrap());
         let mut guard = ours.lock().unwrap();
         *guard = 1;
-        *network(a).latency.lock() = LEG;
+        Route::of(a).set_latency(LEG);
         let (client, pause) = (a.clone(), LEG / 2 * (1 + sim::pick(4) as u32));
         let closer = thread::spawn(move || {
             thread::sleep(pause);
@@ -103,15 +103,18 @@ fn a_close_during_the_write_of_an_unlock_that_succeeds_leaves_no_poison() {
 fn a_waiter_without_a_deadline_gives_up_when_the_retries_run_out() {
     explore(|a, _| {
         let retry = Retry::exponential(SECOND / 10, 1);
-        let client = Client::builder("").retry(retry).connect().unwrap();
-        let (held, network) = (mutex(a), network(&client));
+        let client = Route::new()
+            .builder("192.0.2.1")
+            .retry(retry)
+            .connect()
+            .unwrap();
+        let (held, route) = (mutex(a), Route::of(&client));
         let _guard = held.lock().unwrap();
         let waiter = visit(&mutex(&client), patient());
         sim::dawdle(200);
-        network.cut();
-        sim::dawdle(60);
-        network.report_outage();
+        route.refuse();
         let result = takes(SECOND / 10, || waiter.join().unwrap());
         assert_eq!(result, Err(ErrorKind::Unavailable));
+        route.expire();
     });
 }

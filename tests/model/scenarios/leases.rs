@@ -5,7 +5,7 @@ use std::sync::mpsc::RecvTimeoutError::Disconnected;
 use super::*;
 use crate::End;
 
-/// The keeper's.
+/// The background thread's.
 const TICK: Duration = Duration::from_millis(200);
 
 #[test]
@@ -24,7 +24,7 @@ fn each_listener_gets_one_message_when_a_loss_races_with_the_release() {
         });
         let loss = sometime(60, move || match sim::pick(2) {
             0 => client.close(),
-            _ => network(&client).expire(),
+            _ => Route::of(&client).expire(),
         });
         sim::dawdle(100);
         let unlocked = kind(guard.unlock());
@@ -46,7 +46,7 @@ fn a_listener_hears_at_once_of_a_close_or_an_expiry() {
             sim::dawdle(40);
             match sim::pick(2) {
                 0 => client.close(),
-                _ => network(client).expire(),
+                _ => Route::of(client).expire(),
             }
             assert_eq!(join(listener), Ok(End::Lost));
         }
@@ -56,23 +56,23 @@ fn a_listener_hears_at_once_of_a_close_or_an_expiry() {
 #[test]
 fn a_listener_hears_of_a_lapse_when_it_happens() {
     explore(|a, _| {
-        let (held, network) = (mutex(a), network(a));
+        let (held, route) = (mutex(a), Route::of(a));
         let guard = held.lock().unwrap();
-        // Puts the keeper's ticks out of step with the lease.
+        // Puts the background thread's ticks out of step with the lease.
         let offset = SECOND / 30;
         thread::sleep(offset);
-        network.cut();
+        route.cut();
         let end = takes(SESSION / 10 * 9 - offset, || guard.lease().ended().recv());
         assert_eq!(end, Ok(End::Lost));
         drop(guard);
-        network.reconnect();
+        route.mend();
     });
 }
 
 #[test]
-fn a_node_that_comes_as_the_keeper_dozes_off_is_watched() {
+fn a_node_that_comes_as_the_background_thread_dozes_off_is_watched() {
     explore(|a, b| {
-        // A directory of its own would keep the keeper awake.
+        // A directory of its own would keep the thread awake.
         drop(mutex(b).lock().unwrap());
         let held = mutex(a);
         let guard = held.lock().unwrap();
@@ -81,7 +81,7 @@ fn a_node_that_comes_as_the_keeper_dozes_off_is_watched() {
         thread::sleep(TICK / 2);
         sim::dawdle(50);
         let guard = held.lock().unwrap();
-        delete_contenders();
+        Cluster::delete_contenders();
         assert_eq!(guard.lease().ended().recv_timeout(SECOND), Ok(End::Lost));
     });
 }
@@ -94,7 +94,7 @@ fn a_holder_hears_that_its_node_was_deleted_and_its_sibling_waits_for_the_drop()
         let guard = shared.lock().unwrap();
         thread::sleep(TICK * sim::pick(3) as u32);
         sim::dawdle(60);
-        delete_contenders();
+        Cluster::delete_contenders();
         assert_eq!(guard.lease().ended().recv_timeout(SECOND), Ok(End::Lost));
 
         let sibling = visit(&shared, patient());

@@ -25,8 +25,7 @@ fn a_returned_permit_reaches_the_waiter_behind_one_who_gives_up() {
 fn a_wait_for_a_permit_that_times_out_leaves_no_child_watch() {
     explore(|a, b| {
         let [ours, theirs] = [a, b].map(|client| ZkSemaphore::new(client, "/permits", 1).unwrap());
-        let is_watched =
-            || Server::with(|server| server.watched()).contains(&"/permits/leases".into());
+        let is_watched = || Cluster::watched().contains(&"/permits/leases".into());
         let _permit = theirs.acquire().unwrap();
         let timed = thread::spawn(move || kind(ours.acquire_with(Wait::timeout(LEG))));
         settle();
@@ -83,7 +82,7 @@ fn a_signal_passes_on_if_its_sleeper_goes_before_it_has_the_mutex() {
                 Err(ErrorKind::Closed)
             }
             _ => {
-                network(b).expire();
+                Route::of(b).expire();
                 Ok(())
             }
         };
@@ -97,14 +96,15 @@ fn an_orphaned_signal_goes_to_the_sleeper_who_was_there_at_the_notification() {
     explore(|a, b| {
         let (doomed, (_, filled)) = (connect(), open(a));
         let (first, second) = (sleeper(&doomed), sleeper(b));
-        network(&doomed).cut();
-        network(b).cut();
+        Route::of(&doomed).cut();
+        Route::of(b).cut();
         filled.notify_one().unwrap();
         doomed.close();
+        Route::of(&doomed).expire();
         assert_eq!(join(first), Err(ErrorKind::Closed));
 
         let latecomer = sleeper(a);
-        network(b).reconnect();
+        Route::of(b).mend();
         assert_eq!(join(second), Ok(()));
         filled.notify_all().unwrap();
         assert_eq!(join(latecomer), Ok(()));
@@ -117,7 +117,7 @@ fn a_party_whose_deadline_falls_in_its_create_passes_exactly_if_the_other_does()
         // With the directory in place, the first create makes the node.
         ZkBarrier::new(b, "/barrier", 1).unwrap().wait().unwrap();
         let [ours, theirs] = [a, b].map(|client| ZkBarrier::new(client, "/barrier", 2).unwrap());
-        *network(a).latency.lock() = LEG;
+        Route::of(a).set_latency(LEG);
         let wait = Wait::timeout(LEG / 2 * (1 + sim::pick(4) as u32));
         let timed = thread::spawn(move || kind(ours.wait_with(wait)));
         thread::sleep(LEG / 2 * sim::pick(10) as u32);

@@ -1,10 +1,14 @@
 //! The races, and what must hold after each of them.
 
 mod batches;
+mod connections;
+mod dialling;
 mod endings;
+mod evictions;
 mod leases;
 mod meetings;
 mod siblings;
+mod watchers;
 mod watches;
 
 use std::ops::Range;
@@ -13,7 +17,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::wire::{Network, Server};
+use crate::zk::{Cluster, Route};
 use crate::{Cancel, Client, ErrorKind, Result, Wait, ZkMutex};
 
 const SEEDS: Range<u64> = 0..200;
@@ -31,22 +35,30 @@ fn explore(scenario: fn(&Client, &Client)) {
         start.parse().unwrap()..end.parse().unwrap()
     });
     for seed in seeds {
-        Server::reset();
         let run = move || {
             let (a, b) = (connect(), connect());
             scenario(&a, &b);
             settle();
-            let left = Server::with(|server| [server.contenders(), server.watched()]);
+            let left = [Cluster::contenders(), Cluster::watched()];
             assert!(left.iter().all(Vec::is_empty), "nodes, watches: {left:?}");
         };
-        let passed = panic::catch_unwind(|| sim::run(seed, run)).is_ok();
+        let passed = panic::catch_unwind(|| sim::run(seed, move || Cluster::run(run))).is_ok();
         assert!(passed, "replay with MODEL_SEEDS={seed}..{}", seed + 1);
     }
 }
 
 fn connect() -> Client {
-    let builder = Client::builder("").session_timeout(SESSION);
+    connect_to(Route::new(), "192.0.2.1")
+}
+
+fn connect_to(route: Route, servers: &str) -> Client {
+    let builder = route.builder(servers).session_timeout(SESSION);
     builder.connect().unwrap()
+}
+
+/// A time below `limit` that the seed decides.
+fn less_than(limit: Duration) -> Duration {
+    limit * sim::pick(1000) as u32 / 1000
 }
 
 /// Returns when every other thread is blocked.
@@ -82,33 +94,20 @@ fn sometime<T: Send + 'static>(
     })
 }
 
-fn network(client: &Client) -> Arc<Network> {
-    client.core().wire.network.clone()
-}
-
 #[track_caller]
 fn flap(steps: u64, client: &Client) -> JoinHandle<()> {
-    let network = network(client);
-    sometime(steps, move || network.flap())
+    let route = Route::of(client);
+    sometime(steps, move || route.flap())
 }
 
 /// A flap or an expiry.
 #[track_caller]
 fn trouble(steps: u64, client: &Client) -> JoinHandle<()> {
-    let (network, fault) = (
-        network(client),
-        [Network::flap, Network::expire][sim::pick(2)],
+    let (route, fault) = (
+        Route::of(client),
+        [Route::flap, Route::expire][sim::pick(2)],
     );
-    sometime(steps, move || fault(&network))
-}
-
-/// As an operator might.
-fn delete_contenders() {
-    Server::with(|server| {
-        for node in server.contenders() {
-            server.delete(&node, None).unwrap();
-        }
-    });
+    sometime(steps, move || fault(route))
 }
 
 fn mutex(client: &Client) -> Arc<ZkMutex<()>> {
@@ -126,7 +125,8 @@ fn kind<T>(result: Result<T>) -> Result<(), ErrorKind> {
     result.map(drop).map_err(|error| error.kind())
 }
 
-/// Has no deadline, and sends its requests from the caller's thread or from the pool.
+/// Has no deadline. The library wakes a wait that can be cancelled in another way than one that
+/// cannot, so this is either.
 fn patient() -> Wait {
     match sim::pick(2) {
         0 => Wait::forever(),

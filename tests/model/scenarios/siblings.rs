@@ -19,7 +19,7 @@ fn entries(client: &Client, shared: &ZkMutex<()>, queue: [&Arc<ZkMutex<()>>; 2])
         settle();
         visitor
     });
-    *network(client).latency.lock() = LEG;
+    Route::of(client).set_latency(LEG);
     guard.unlock().unwrap();
     let entries = visitors.map(|visitor| visitor.join().unwrap());
     thread::sleep(LEG * 20);

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::*;
-use crate::session::{Attempt, Watch};
-use crate::wire::WatchKind;
+use crate::session::{Call, Watch};
+use crate::zk::WatchKind;
 use crate::{ZkRwLock, ZkRwLockWriteGuard};
 
 #[test]
@@ -30,7 +30,7 @@ fn a_newcomer_hears_of_a_deletion_although_the_last_user_removed_the_watch() {
     explore(|a, b| {
         let mutex = mutex(a);
         let guard = mutex.lock().unwrap();
-        let node = Server::with(|server| server.contenders()).remove(0);
+        let node = Cluster::contenders().remove(0);
         let threads = [false, false, true].map(|stays| {
             let (client, node) = (b.clone(), node.clone());
             sometime(80, move || watch(&client, &node, stays).unwrap())
@@ -42,18 +42,16 @@ fn a_newcomer_hears_of_a_deletion_although_the_last_user_removed_the_watch() {
 }
 
 /// Arms a watch. One that `stays` keeps it armed until the node has gone, as a waiter does.
-fn watch(client: &Client, node: &str, stays: bool) -> Result<()> {
+fn watch(client: &Client, node: &Arc<str>, stays: bool) -> Result<()> {
     let path = client.lock_path("/lock")?;
-    Attempt::run(client.core(), &path, &Wait::forever(), |attempt| {
-        let watch = attempt.watch(node, WatchKind::Node);
-        while !watch.is_gone() {
-            let armed = [watch.clone()];
-            let link = attempt.request(move |line| Watch::arm(&armed, line).map(|()| line.link))?;
+    Call::run(client.session(), "mutex", &path, &Wait::forever(), |call| {
+        let watch = [Watch::new(call, node, WatchKind::Node)];
+        while !watch[0].is_gone() {
+            let epoch = call.retry(|epoch| Watch::arm(call, epoch, &watch).map(|()| epoch))?;
             if !stays {
                 break;
             }
-            let stirred = || watch.has_stirred(link.connection);
-            attempt.await_rival(|| stirred().then_some(()))?;
+            call.await_rival("the node", || watch[0].has_fired(epoch).then_some(()))?;
         }
         Ok(())
     })
@@ -77,11 +75,11 @@ fn readers_that_share_a_watch_with_one_who_gives_up_enter_at_a_downgrade() {
 }
 
 /// Two waiters must get the lock, whenever `fault` strikes their client.
-fn waiters_outlive(fault: fn(&Network), holder: &Client, client: &Client) {
-    let (held, network) = (mutex(holder), network(client));
+fn waiters_outlive(fault: fn(Route), holder: &Client, client: &Client) {
+    let (held, route) = (mutex(holder), Route::of(client));
     let guard = held.lock().unwrap();
     let waiters = [(); 2].map(|()| visit(&mutex(client), patient()));
-    let fault = sometime(600, move || fault(&network));
+    let fault = sometime(600, move || fault(route));
     sim::dawdle(1000);
     drop(guard);
     join(fault);
@@ -90,12 +88,12 @@ fn waiters_outlive(fault: fn(&Network), holder: &Client, client: &Client) {
 
 #[test]
 fn waiters_watch_again_after_a_reconnect() {
-    explore(|a, b| waiters_outlive(Network::flap, a, b));
+    explore(|a, b| waiters_outlive(Route::flap, a, b));
 }
 
 #[test]
 fn waiters_queue_again_after_an_expiry() {
-    explore(|a, b| waiters_outlive(Network::expire, a, b));
+    explore(|a, b| waiters_outlive(Route::expire, a, b));
 }
 
 #[test]
@@ -108,7 +106,10 @@ fn a_release_that_a_disconnect_interrupts_is_finished_after_the_reconnect() {
         let flaps = [flap(40, a), flap(160, a)];
         sim::dawdle(40);
         drop(guard);
-        assert_eq!(join(waiter), Ok(()));
+        // A second loss so soon after the first is backed off, once.
+        let start = Instant::now();
+        assert_eq!(waiter.join().unwrap(), Ok(()));
+        assert!(start.elapsed() < SECOND * 5 / 8 + MOMENT);
         flaps.into_iter().for_each(join);
     });
 }

@@ -1,5 +1,5 @@
-//! Stands in for `std`, `parking_lot` and `crossbeam_channel`, with threads that take turns as a
-//! seed dictates and a clock that moves only when all of them are blocked.
+//! Stands in for `std`, `parking_lot`, `crossbeam_channel` and `uuid`, with threads that take turns
+//! as a seed dictates and a clock that moves only when all of them are blocked.
 //!
 //! It is a crate of its own because only a crate can take the name `std`.
 
@@ -10,6 +10,7 @@ mod lock;
 mod scheduler;
 pub mod thread;
 pub mod time;
+mod uuid;
 
 pub use channel::{Receiver, Sender, bounded, unbounded};
 pub use lock::{ArcMutexGuard, Condvar, Mutex, MutexGuard};
@@ -20,6 +21,7 @@ pub use parking_lot::{
     RwLockWriteGuard,
 };
 pub use std::*;
+pub use uuid::Uuid;
 
 pub mod collections {
     /// Iterates in the same order on every run, so that a seed can be replayed.
@@ -36,7 +38,7 @@ pub mod sync {
         macro_rules! preemptible {
             ($name:ident, $value:ty) => {
                 /// Another thread may run before each access.
-                #[derive(Default)]
+                #[derive(Debug, Default)]
                 pub struct $name(std::sync::atomic::$name);
 
                 impl $name {

@@ -168,10 +168,14 @@ pub fn point() {
     }
 }
 
-/// Lets the others take up to `steps` steps, and then cuts in. No time passes.
+/// Lets the others take some steps, and then cuts in. No time passes.
+///
+/// The limit is `steps` times one, two or four, so a scenario need not know exactly how many the
+/// library takes.
 pub fn dawdle(steps: u64) {
     WORLD.with_borrow_mut(|world| {
-        world.tasks[world.running].cue = world.steps + world.rng.u64(..steps);
+        let most = steps << world.rng.u32(..3);
+        world.tasks[world.running].cue = world.steps + world.rng.u64(..most);
     });
     suspend(State::Dawdling);
 }

@@ -1,0 +1,105 @@
+//! Which address a client tries, and when, as servers fail and names change their meaning.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+
+use super::*;
+use crate::State;
+use crate::zk::Condition;
+
+fn addresses() -> [SocketAddr; 3] {
+    [1, 2, 3].map(|host| ([192, 0, 2, host], 2181).into())
+}
+
+/// A client of three servers, which it knows by their addresses or by one name.
+fn connect_to_three() -> (Client, Route) {
+    let route = Route::new();
+    route.resolve_to(&addresses());
+    let servers = ["192.0.2.1,192.0.2.2,192.0.2.3", "zk.test"][sim::pick(2)];
+    (connect_to(route, servers), route)
+}
+
+#[test]
+fn clients_spread_over_the_addresses() {
+    explore(|_, _| {
+        let mut unused = BTreeSet::from(addresses());
+        // By chance, sixty clients miss an address once in ten billion runs.
+        let are_all_used = (0..60).any(|_| {
+            unused.remove(&connect_to_three().1.dialled()[0]);
+            unused.is_empty()
+        });
+        assert!(are_all_used, "nobody went to {unused:?}");
+    });
+}
+
+#[test]
+fn silent_servers_are_left_for_another_in_time_to_keep_the_lease() {
+    explore(|_, _| {
+        let (client, route) = connect_to_three();
+        let held = mutex(&client);
+        let guard = held.lock().unwrap();
+        thread::sleep(less_than(SESSION / 2));
+        let first = route.dialled()[0];
+        let others = Vec::from_iter(addresses().into_iter().filter(|&it| it != first));
+        route.set(first, Condition::Silent);
+        route.set(others[0], Condition::Silent);
+        thread::sleep(SESSION);
+        assert_eq!(route.dialled().last(), Some(&others[1]));
+        assert_eq!(kind(guard.unlock()), Ok(()));
+    });
+}
+
+#[test]
+fn the_address_that_failed_is_tried_last_and_a_pause_follows_the_round() {
+    explore(|_, _| {
+        let (client, route) = connect_to_three();
+        thread::sleep(SECOND * 2);
+        route.refuse();
+        thread::sleep(SECOND / 10);
+        let dialled = route.dialled();
+        assert_eq!((dialled.len(), dialled[3]), (4, dialled[0]));
+        assert_eq!(BTreeSet::from_iter(dialled), addresses().into());
+        route.mend();
+        thread::sleep(SECOND / 4);
+        assert_eq!(client.state(), State::Connected);
+    });
+}
+
+#[test]
+fn an_unconfirmed_address_gets_no_new_session_and_cannot_end_the_old_one() {
+    explore(|_, _| {
+        let (route, [old, new, _]) = (Route::new(), addresses());
+        route.resolve_to(&[old]);
+        let held = mutex(&connect_to(route, "zk.test"));
+        let guard = held.lock().unwrap();
+        thread::sleep(SECOND + less_than(SECOND));
+        route.resolve_to(&[]);
+        route.set(old, Condition::Stranger);
+        route.flap();
+        thread::sleep(SESSION / 4);
+        assert!(route.dialled().len() > 1, "it never met the stranger");
+        route.resolve_to(&[new]);
+        thread::sleep(SECOND);
+        assert_eq!(route.dialled().last(), Some(&new));
+        assert_eq!(kind(guard.unlock()), Ok(()));
+        assert_eq!(route.new_sessions(), [old]);
+    });
+}
+
+#[test]
+fn after_an_expiry_a_new_session_waits_until_the_name_resolves_again() {
+    explore(|_, _| {
+        let (route, [address, ..]) = (Route::new(), addresses());
+        route.resolve_to(&[address]);
+        let client = connect_to(route, "zk.test");
+        route.resolve_to(&[]);
+        route.expire();
+        thread::sleep(SESSION / 2);
+        assert_eq!(client.state(), State::Reconnecting);
+        assert_eq!(route.new_sessions().len(), 1);
+        route.resolve_to(&[address]);
+        thread::sleep(SECOND * 3 / 2);
+        assert_eq!(client.state(), State::Connected);
+        assert_eq!(route.new_sessions().len(), 2);
+    });
+}

@@ -1,0 +1,165 @@
+//! One client's way to the ensemble, and what a scenario can do to it.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::cluster::Cluster;
+use super::link::Transport;
+use super::socket::SimulatedNetwork;
+use crate::parker::Parker;
+use crate::{Client, ClientBuilder};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Route(usize);
+
+/// What a client finds at an address.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Condition {
+    #[default]
+    Working,
+    /// Nothing gets through, in either direction, until the condition changes.
+    Silent,
+    /// A connect fails at once.
+    Refusing,
+    /// A new connection leads to another ensemble.
+    Stranger,
+}
+
+#[derive(Default)]
+pub(super) struct RouteState {
+    /// How long a request travels, and then its reply.
+    pub latency: Duration,
+    /// The longest session timeout that the servers grant.
+    pub max_timeout: Duration,
+    /// What any name resolves to. If it is empty, a look-up fails.
+    pub dns: Vec<SocketAddr>,
+    /// That of the addresses which have none of their own.
+    condition: Condition,
+    conditions: BTreeMap<SocketAddr, Condition>,
+    /// What the client's driver sleeps on.
+    pub driver: Arc<Parker>,
+    /// The latest that the client was granted.
+    pub session: i64,
+    pub dialled: Vec<SocketAddr>,
+    pub new_sessions: Vec<SocketAddr>,
+    pub operations: Vec<i32>,
+}
+
+impl RouteState {
+    pub(super) fn condition(&self, address: SocketAddr) -> Condition {
+        *self.conditions.get(&address).unwrap_or(&self.condition)
+    }
+}
+
+impl Route {
+    pub(crate) fn new() -> Route {
+        Cluster::with(|cluster| {
+            let mut state = RouteState::default();
+            state.max_timeout = Duration::MAX;
+            cluster.routes.push(state);
+            Route(cluster.routes.len() - 1)
+        })
+    }
+
+    /// A client on this route, whose identity is the route's number.
+    pub(crate) fn builder(self, servers: &str) -> ClientBuilder {
+        let network = move || Box::new(SimulatedNetwork::on(self.0)) as _;
+        let builder = Client::builder(servers).identity(&self.0.to_string());
+        builder.transport(Transport::Custom(Arc::new(network)))
+    }
+
+    pub(crate) fn of(client: &Client) -> Route {
+        Route(client.identity().parse().unwrap())
+    }
+
+    pub(crate) fn set_latency(self, latency: Duration) {
+        self.with(|state| state.latency = latency);
+    }
+
+    /// It applies from the next handshake.
+    pub(crate) fn limit_timeout(self, timeout: Duration) {
+        self.with(|state| state.max_timeout = timeout);
+    }
+
+    pub(crate) fn resolve_to(self, addresses: &[SocketAddr]) {
+        self.with(|state| state.dns = addresses.into());
+    }
+
+    /// Leaves an open connection open.
+    pub(crate) fn set(self, address: SocketAddr, condition: Condition) {
+        self.change(|cluster| _ = cluster.routes[self.0].conditions.insert(address, condition));
+    }
+
+    /// Lets nothing through, and leaves the client to find that out.
+    pub(crate) fn silence(self) {
+        self.change(|cluster| cluster.routes[self.0].condition = Condition::Silent);
+    }
+
+    /// Resets the connection, which loses any request or reply that is on its way. The client's
+    /// next connect hangs until [`mend`](Self::mend).
+    pub(crate) fn cut(self) {
+        self.reset(Condition::Silent);
+    }
+
+    /// Resets the connection, and fails every connect until [`mend`](Self::mend).
+    pub(crate) fn refuse(self) {
+        self.reset(Condition::Refusing);
+    }
+
+    pub(crate) fn mend(self) {
+        self.change(|cluster| cluster.routes[self.0].condition = Condition::Working);
+    }
+
+    pub(crate) fn flap(self) {
+        self.cut();
+        sim::dawdle(60);
+        self.mend();
+    }
+
+    /// Ends the session without waiting out its timeout.
+    pub(crate) fn expire(self) {
+        self.cut();
+        self.change(|cluster| cluster.end_session(cluster.routes[self.0].session));
+        sim::dawdle(60);
+        self.mend();
+    }
+
+    /// Every address that the client has tried, in order.
+    pub(crate) fn dialled(self) -> Vec<SocketAddr> {
+        self.with(|state| state.dialled.clone())
+    }
+
+    /// Where the client has asked for a new session, in order.
+    pub(crate) fn new_sessions(self) -> Vec<SocketAddr> {
+        self.with(|state| state.new_sessions.clone())
+    }
+
+    /// How many of the client's requests with this operation have reached a server.
+    pub(crate) fn count(self, op: i32) -> usize {
+        self.with(|state| state.operations.iter().filter(|&&it| it == op).count())
+    }
+
+    fn reset(self, condition: Condition) {
+        self.change(|cluster| {
+            cluster.routes[self.0].condition = condition;
+            let ours = (cluster.pipes.iter()).filter(|(_, pipe)| pipe.route == self.0);
+            for id in Vec::from_iter(ours.map(|(&id, _)| id)) {
+                cluster.reset(id);
+            }
+        });
+    }
+
+    fn with<T>(self, action: impl FnOnce(&mut RouteState) -> T) -> T {
+        Cluster::with(|cluster| action(&mut cluster.routes[self.0]))
+    }
+
+    /// For an action that may give the server or the driver something to read.
+    fn change(self, action: impl FnOnce(&mut Cluster)) {
+        Cluster::change(|cluster| {
+            action(cluster);
+            cluster.routes[self.0].driver.unpark();
+        });
+    }
+}

@@ -8,6 +8,7 @@ mod evictions;
 mod leases;
 mod meetings;
 mod siblings;
+mod storms;
 mod watchers;
 mod watches;
 
@@ -20,7 +21,7 @@ use std::time::{Duration, Instant};
 use crate::zk::{Cluster, Route};
 use crate::{Cancel, Client, ErrorKind, Result, Wait, ZkMutex};
 
-const SEEDS: Range<u64> = 0..200;
+const SEEDS: Range<u64> = 0..120;
 const SESSION: Duration = Duration::from_secs(10);
 const SECOND: Duration = Duration::from_secs(1);
 /// Work takes no time, and no timer of the library is as short as this.

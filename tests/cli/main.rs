@@ -1,6 +1,6 @@
-//! The operator program in examples/zklock, run as its users run it.
+//! The operator program in src/bin/zklock, run as its users run it.
 
-// They start it with GNU `env` and util-linux's `setsid`.
+// They start it with GNU `env` and util-linux's `setsid` and `unshare`.
 #![cfg(target_os = "linux")]
 
 #[path = "../common/mod.rs"]
@@ -8,10 +8,17 @@ mod common;
 #[path = "../security/pki.rs"]
 mod pki;
 
+mod holder;
+mod list;
 mod loss;
+mod once;
 mod options;
+mod parents;
+mod poison;
 mod program;
 mod run;
+mod sasl;
 mod signals;
 mod status;
 mod terminal;
+mod value;

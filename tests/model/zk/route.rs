@@ -56,9 +56,10 @@ impl RouteState {
 impl Route {
     pub(crate) fn new() -> Route {
         Cluster::with(|cluster| {
-            let mut state = RouteState::default();
-            state.max_timeout = Duration::MAX;
-            cluster.routes.push(state);
+            cluster.routes.push(RouteState {
+                max_timeout: Duration::MAX,
+                ..RouteState::default()
+            });
             Route(cluster.routes.len() - 1)
         })
     }

@@ -7,7 +7,7 @@ use super::config::Config;
 use super::network::Network;
 
 #[derive(Default)]
-pub(crate) struct Ensemble;
+pub(crate) struct Ensemble(());
 
 impl Ensemble {
     pub(crate) fn network(&self) -> Box<dyn Network> {

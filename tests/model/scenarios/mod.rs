@@ -11,6 +11,7 @@ mod siblings;
 mod storms;
 mod watchers;
 mod watches;
+mod witnesses;
 
 use std::ops::Range;
 use std::panic;

@@ -6,13 +6,13 @@
 //! queue is empty, nobody needs to join it.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::giving_up::Patience;
 use super::grant::Grant;
 use super::lock::reach_front;
 use super::name::{LEASES, QUEUE, Role};
 use super::node::{NewNode, OwnedNode};
+use super::timeout::{Progress, naming_first};
 use crate::error::{ErrorKind, Result};
 use crate::path::LockPath;
 use crate::session::{Call, Watch};
@@ -55,22 +55,28 @@ pub(crate) fn acquire_permits(
         permits,
         wanted,
     };
-    let mut has_collided = false;
-    if expects_room.load(SeqCst) || acquisition.looks_open()? {
-        let (nodes, survey) = acquisition.create_and_count()?;
-        let may_keep = survey.is_queue_empty && acquisition.may_keep(&survey)?;
-        expects_room.store(may_keep && survey.taken + wanted <= permits, SeqCst);
-        has_collided = !may_keep;
-        if !may_keep {
-            OwnedNode::leave_all(call, nodes)?;
-        } else if let Some(grant) = Grant::begin(call, nodes)? {
-            return Ok(grant);
-        }
-    }
-    acquisition.take_in_turn(has_collided)
+    (acquisition.take(expects_room))
+        .map_err(|error| naming_first(call, error, &acquisition.leases, None))
 }
 
 impl Acquisition<'_> {
+    fn take(&self, expects_room: &AtomicBool) -> Result<Grant> {
+        let (call, permits, wanted) = (self.call, self.permits, self.wanted);
+        let mut has_collided = false;
+        if expects_room.load(SeqCst) || self.looks_open()? {
+            let (nodes, survey) = self.create_and_count()?;
+            let may_keep = survey.is_queue_empty && self.may_keep(&survey)?;
+            expects_room.store(may_keep && survey.taken + wanted <= permits, SeqCst);
+            has_collided = !may_keep;
+            if !may_keep {
+                OwnedNode::leave_all(call, nodes)?;
+            } else if let Some(grant) = Grant::begin(call, nodes)? {
+                return Ok(grant);
+            }
+        }
+        self.take_in_turn(has_collided)
+    }
+
     /// Whether there is room and nobody waits. A wrong number of permits, or a try that cannot
     /// succeed, is refused here without a write.
     fn looks_open(&self) -> Result<bool> {
@@ -88,16 +94,12 @@ impl Acquisition<'_> {
     /// `has_collided` is whether an attempt without the queue has just failed.
     fn take_in_turn(&self, has_collided: bool) -> Result<Grant> {
         let call = self.call;
-        let tolerate = |time: Duration| {
-            let end = call.is_single_try().then(|| Instant::now() + time);
-            call.wait_for_rivals_until(end);
-        };
         loop {
-            tolerate(PASSING_THROUGH + 20 * call.round_trip());
-            let mut patience = Patience::unchanging();
-            let head = reach_front(call, &self.queue, Role::Lock, false, &mut patience)?.node;
+            call.tolerate_rivals_for(PASSING_THROUGH + 20 * call.round_trip());
+            let mut progress = Progress::default();
+            let head = reach_front(call, &self.queue, Role::Lock, false, &mut progress)?.node;
             // The others in that collision are taking their nodes back just now.
-            tolerate(call.round_trip() * if has_collided { 4 } else { 0 });
+            call.tolerate_rivals_for(call.round_trip() * if has_collided { 4 } else { 0 });
             while self.await_room(&head)? {
                 let (nodes, survey) = self.create_and_count()?;
                 // Otherwise someone who had not yet seen the queue came between.

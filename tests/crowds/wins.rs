@@ -127,5 +127,5 @@ fn deadlines_shorter_than_the_queue_do_not_stop_the_work() {
     crowds
         .into_iter()
         .for_each(|crowd| drop(crowd.threads.join()));
-    assert!(timed >= HOLDS * 2 / 5, "{timed} holds beside {HOLDS}");
+    assert!(timed >= HOLDS / 2, "{timed} holds beside {HOLDS}");
 }

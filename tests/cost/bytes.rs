@@ -13,6 +13,8 @@ const CLIENTS: usize = 20;
 /// What one contender adds to a listing.
 const NAME: u64 = 59;
 
+type Run = fn(&Crowd<'_>);
+
 struct Crowd<'a> {
     server: &'a Server,
     clients: &'a [Client],
@@ -117,7 +119,7 @@ fn a_crowd_costs_less_than_two_listings_for_each_thread() {
             .connect()
     };
     let clients: Vec<_> = (0..CLIENTS).map(connect).map(Result::unwrap).collect();
-    let primitives: [(&str, fn(&Crowd<'_>)); 6] = [
+    let primitives: [(&str, Run); 6] = [
         ("mutex", |crowd| crowd.mutex()),
         ("readers", |crowd| crowd.readers()),
         ("writers", |crowd| crowd.writers()),

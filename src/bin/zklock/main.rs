@@ -1,8 +1,7 @@
-// `zklock`: flock(1) for a fleet, and the operator's way to see and mend locks. The manual is
-// docs/cli.md.
-//
-// examples/zklock includes this file, so it can have no `//!` comment and no `#![..]` attribute.
-// The binary's `#![forbid(unsafe_code)]` is in root.rs.
+//! `zklock`: flock(1) for a fleet, and the operator's way to see and mend locks. The manual is
+//! docs/cli.md.
+
+#![forbid(unsafe_code)]
 
 pub(crate) mod args;
 pub(crate) mod connection;

@@ -64,7 +64,11 @@ impl Reporter {
 
     /// Lets go of the thread. The last client to do so waits a moment for it to finish.
     pub(crate) fn finish(self: Arc<Self>) {
-        if let Some(mut last) = Arc::into_inner(self) {
+        // Under this lock, `later` has no handle that would pass for another client's.
+        let current = CURRENT.lock();
+        let last = Arc::into_inner(self);
+        drop(current);
+        if let Some(mut last) = last {
             last.reports = None;
             let _ = last.ended.recv_timeout(LAST_WORDS);
         }
@@ -73,7 +77,8 @@ impl Reporter {
 
 /// Runs `report` on the reporter's thread. This never blocks.
 pub(crate) fn later(report: impl FnOnce() + Send + 'static) {
-    let reporter = CURRENT.lock().upgrade().filter(|_| !IS_REPORTING.get());
+    let current = CURRENT.lock();
+    let reporter = current.upgrade().filter(|_| !IS_REPORTING.get());
     let reports = reporter.as_ref().and_then(|it| it.reports.as_ref());
     if let Some(reports) = reports.filter(|reports| reports.len() < MAX_QUEUED) {
         let _ = reports.send(Box::new(report));

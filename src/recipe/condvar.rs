@@ -83,7 +83,7 @@ impl Waiter {
         loop {
             signal = watch(&signal_path(call.path, &self.node.name));
             let (next, seen) = call.retry(|epoch| match self.role {
-                _ if epoch.session != self.node.session => Ok((Next::Wake(None), None)),
+                _ if epoch.session != self.node.session_number => Ok((Next::Wake(None), None)),
                 Role::LocalWaiter => Ok((Next::Sleep(None), None)),
                 _ => {
                     let (request, seen) = signal.request(epoch);

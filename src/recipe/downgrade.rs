@@ -38,7 +38,7 @@ impl Grant {
             }
         })
         .map_err(|fault| fence::error(&fences, fault))?;
-        reader.find(&node_path, stat);
+        reader.note_created(&node_path, stat);
         Ok(reader.into_owned().and_then(|node| {
             debug!("{path}: downgraded to {}", node.name);
             let grant = Grant::new(

@@ -1,6 +1,6 @@
 //! A lock as ZooKeeper granted it: nodes that have reached the front, and a lease on them.
 //!
-//! What its holder can do with it is in `commit`, `poison` and `downgrade`.
+//! What its holder can do with it is in `commit`, `witness`, `poison` and `downgrade`.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::fence::Fence;
 use super::node::OwnedNode;
-use super::removal::Removed;
+use super::removal::PendingRemovals;
 use super::stored_value::{StoredValue, Versioned};
 use crate::error::{ErrorKind, Result};
 use crate::logging::debug;
@@ -49,7 +49,7 @@ impl Grant {
         };
         let (session, leases) = (call.session, &call.session.status.leases);
         let mut waiting = None;
-        let term = call.await_server(|| match leases.start(last.session) {
+        let term = call.await_server(|| match leases.start(last.session_number) {
             Start::Now(term) => Some(Ok(Some(term))),
             Start::Never => Some(Ok(None)),
             Start::Later => {
@@ -79,7 +79,7 @@ impl Grant {
                 path: path.clone(),
                 lease,
                 node: last.watched.clone(),
-                session_number: last.session,
+                session_number: last.session_number,
             },
             state: Mutex::new(State {
                 nodes,
@@ -135,8 +135,8 @@ impl Grant {
     }
 
     /// Releases in the background.
-    pub(crate) fn abandon(&self) -> Removed {
-        let mut removed = Removed::default();
+    pub(crate) fn abandon(&self) -> PendingRemovals {
+        let mut removed = PendingRemovals::default();
         for mut node in self.give_up() {
             removed.add(&mut node.removal);
         }

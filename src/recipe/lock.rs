@@ -1,9 +1,9 @@
 //! The recipe for a lock: join the queue, wait for one's turn, and start a lease.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::congestion::Congestion;
+use super::congestion::{self, Congestion};
 use super::grant::Grant;
 use super::name::{self, Role};
 use super::node::{NewNode, OwnedNode};
@@ -41,6 +41,7 @@ impl Expectation {
 pub(super) struct Front {
     pub node: OwnedNode,
     was_free: bool,
+    /// `None` if it has yet to be read, and `Some(None)` if nothing is stored.
     value: Option<Option<Versioned>>,
     has_no_mark: bool,
 }
@@ -74,17 +75,13 @@ fn look_before_joining(call: &Call<'_>, role: Role, congestion: &Congestion) -> 
     match call.limit() {
         Limit::NoWait | Limit::Overdue if count_rivals(call, role)? > 0 => call.contend(RIVAL),
         Limit::Deadline(deadline) => {
+            let timeout = deadline.saturating_duration_since(call.started());
             while let Some(pace) = congestion.pace() {
-                let needed = pace.saturating_mul(count_rivals(call, role)?);
+                let rivals = count_rivals(call, role)?;
                 let left = deadline.saturating_duration_since(Instant::now());
-                if needed <= left {
+                let Some(pause) = congestion::pause(pace, rivals, left, timeout) else {
                     break;
-                }
-                // By then the queue may have moved on far enough, or have emptied.
-                let pause = (needed - left)
-                    .min(left / 2)
-                    .max(pace)
-                    .max(Duration::from_millis(1));
+                };
                 call.await_rival_or(Instant::now() + pause, RIVAL, || None::<()>)?;
                 call.contend(RIVAL)?;
             }
@@ -94,7 +91,7 @@ fn look_before_joining(call: &Call<'_>, role: Role, congestion: &Congestion) -> 
     }
 }
 
-/// How many contenders a new one would have to wait for.
+/// How many holds a new contender would have to wait for.
 fn count_rivals(call: &Call<'_>, role: Role) -> Result<u32> {
     let directory = call.path.full();
     let names = call.retry(|epoch| {
@@ -105,11 +102,13 @@ fn count_rivals(call: &Call<'_>, role: Role) -> Result<u32> {
     })?;
     let siblings = call.session.directories.enter::<Siblings>(directory);
     call.session.directories.exit(directory);
-    let is_rival = |name: &str| {
-        name::parse(name).is_some_and(|(other, _)| role.conflicts_with(other))
-            && !turn::is_leaving(call, name, siblings.find(name).as_deref())
-    };
-    Ok(names.iter().filter(|name| is_rival(name)).count() as u32)
+    let rivals = names.iter().filter_map(|name| {
+        let (other, _) = name::parse(name)?;
+        let is_rival = role.conflicts_with(other)
+            && !turn::is_leaving(call, name, siblings.find(name).as_deref());
+        is_rival.then_some(other)
+    });
+    Ok(congestion::holds(rivals))
 }
 
 /// Joins the queue in `directory`, and waits for the front. A node that expires or is deleted is

@@ -46,7 +46,7 @@ pub(crate) use inspect::{contenders, locks, status};
 pub(crate) use lock::{Expectation, acquire};
 pub(crate) use name::Role;
 pub(crate) use poison::{Cause, Poison};
-pub(crate) use removal::Removed;
+pub(crate) use removal::PendingRemovals;
 pub(crate) use semaphore::acquire_permits;
 pub(crate) use stored_value::{Bytes, Encoded, Ticket};
 pub(crate) use watching::{await_holder, await_value, peek};

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::directory::{self, MAX_TRIES};
 use super::name::{self, Role};
-use super::removal::{Removal, Removed};
+use super::removal::{PendingRemovals, Removal};
 use crate::error::Result;
 use crate::logging::warn;
 use crate::path::LockPath;
@@ -25,7 +25,7 @@ pub(super) struct OwnedNode {
     /// Its path, and whether it has gone. The client watches it once it has lived a while.
     pub watched: Arc<Watched>,
     /// The number of its session, as an [`Epoch`] has it.
-    pub session: u64,
+    pub session_number: u64,
     pub stat: Stat,
     pub removal: RemoveOnDrop,
 }
@@ -94,8 +94,8 @@ impl NewNode {
     }
 
     /// The node has been created at `path`.
-    pub(super) fn find(&mut self, path: &Arc<str>, stat: Stat) {
-        self.found = Some((self.removal.find(path).watched.clone(), stat));
+    pub(super) fn note_created(&mut self, path: &Arc<str>, stat: Stat) {
+        self.found = Some((self.removal.note_created(path).watched.clone(), stat));
     }
 
     /// `None` unless the node has been found.
@@ -107,7 +107,7 @@ impl NewNode {
         Some(OwnedNode {
             name,
             watched,
-            session: self.removal.sent_in?,
+            session_number: self.removal.sent_in?,
             stat,
             removal: self.removal,
         })
@@ -147,7 +147,7 @@ fn find_after_lost_replies(
     let replies = call.ask_all(epoch, requests.collect())?;
     for ((path, node), reply) in listed.into_iter().zip(replies) {
         if let Some(stat) = reply.stat()? {
-            node.find(&path, stat);
+            node.note_created(&path, stat);
         }
     }
     Ok(())
@@ -183,7 +183,7 @@ fn send_creates(
             name.is_some_and(|it| it.starts_with(&node.removal.prefix) && name::parse(it).is_some())
         };
         match reply {
-            Reply::Created(path, Some(stat)) if is_ours(&path) => node.find(&path, stat),
+            Reply::Created(path, Some(stat)) if is_ours(&path) => node.note_created(&path, stat),
             Reply::Failed(fault) => {
                 node.removal.reset();
                 refusal = Some(fault);
@@ -227,7 +227,7 @@ impl OwnedNode {
             return Ok(true);
         };
         let deadline = Instant::now() + epoch.read_timeout();
-        let (mut outcome, mut interrupted) = (Ok(true), Removed::default());
+        let (mut outcome, mut interrupted) = (Ok(true), PendingRemovals::default());
         let mut round: Vec<_> = (nodes.into_iter().map(|node| node.removal))
             .map(|mut removal| {
                 removal.announce();

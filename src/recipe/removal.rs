@@ -47,9 +47,9 @@ enum Stage {
 
 /// Lets a caller wait for removals that run in the background.
 #[derive(Default)]
-pub struct Removed(Vec<Receiver<()>>);
+pub struct PendingRemovals(Vec<Receiver<()>>);
 
-impl Removed {
+impl PendingRemovals {
     /// Waits for `removal` too.
     pub(super) fn add(&mut self, removal: &mut Removal) {
         let (sender, receiver) = crossbeam_channel::bounded(0);
@@ -57,7 +57,7 @@ impl Removed {
         self.0.push(receiver);
     }
 
-    pub(crate) fn and(mut self, other: Removed) -> Removed {
+    pub(crate) fn and(mut self, other: PendingRemovals) -> PendingRemovals {
         self.0.extend(other.0);
         self
     }
@@ -97,7 +97,7 @@ impl Removal {
     }
 
     /// The create made the node at `path`.
-    pub(super) fn find(&mut self, path: &Arc<str>) -> &Watch {
+    pub(super) fn note_created(&mut self, path: &Arc<str>) -> &Watch {
         let watch = Watch::silent(&self.session, path);
         self.session
             .status

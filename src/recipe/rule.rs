@@ -23,7 +23,7 @@ pub(super) struct Plan {
     /// No other contender is in the way, or can come to be, as a writer does that downgrades.
     pub complete: bool,
     /// The lock may be granted without another look at the queue.
-    pub direct: bool,
+    pub needs_no_listing: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -48,7 +48,7 @@ pub(super) fn plan(queue: &[Entry], me: &Entry, is_ours: impl Fn(&str) -> bool) 
             .map(|entry| entry.name.clone())
             .collect(),
         complete: among_mutexes && blockers.next().is_none(),
-        direct: among_mutexes || follows_ours,
+        needs_no_listing: among_mutexes || follows_ours,
     })
 }
 
@@ -64,7 +64,7 @@ impl Plan {
         let nobody_else = self.complete || nearest_led;
         match departed {
             0 => None,
-            _ if !self.direct || !nobody_else => Some(Verdict::LookAgain),
+            _ if !self.needs_no_listing || !nobody_else => Some(Verdict::LookAgain),
             _ => (departed == self.watch.len()).then_some(Verdict::Enter),
         }
     }

@@ -129,7 +129,7 @@ impl Acquisition<'_> {
                 let (request, seen) = watch.request(epoch);
                 Ok((call.ask_one(epoch, request)?.names()?.len(), seen, epoch))
             })?;
-            if epoch.session != head.session || own.is_gone() {
+            if epoch.session != head.session_number || own.is_gone() {
                 return Ok(false);
             }
             if taken > room {

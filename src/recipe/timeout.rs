@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::congestion::Congestion;
+use super::congestion::{self, Congestion};
 use super::name::{Entry, Role};
 use super::queue::Queue;
 use super::rule;
@@ -15,7 +15,7 @@ use crate::zk::Request;
 
 #[derive(Default)]
 pub(super) struct Progress {
-    /// When the waiter joined, and how many it had to wait for then.
+    /// When the waiter joined, and how many holds it had to wait for then.
     joined: Option<(Instant, u32)>,
     /// The name of the first contender at the waiter's latest look, and the watch on it if any.
     first: Option<(Arc<str>, Option<Arc<Watched>>)>,
@@ -28,8 +28,10 @@ impl Progress {
             let watch = watches.iter().find(|it| it.path.ends_with(&*first.name));
             (first.name.clone(), watch.map(|it| it.watched.clone()))
         });
-        (self.joined)
-            .get_or_insert_with(|| (Instant::now(), rule::blockers(earlier, me).count() as u32));
+        self.joined.get_or_insert_with(|| {
+            let roles = rule::blockers(earlier, me).map(|it| it.role);
+            (Instant::now(), congestion::holds(roles))
+        });
     }
 
     /// If the call has timed out, learns from that and adds who held the lock. The waiter's node

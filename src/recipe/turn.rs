@@ -24,7 +24,8 @@ const LONG_QUEUE: usize = 128;
 pub(super) enum Turn {
     /// Nobody was in the way in the first listing.
     WasFree,
-    /// It has come, right after this contender of the same client if there is one.
+    /// The turn came after a wait. If the last holder was of this client, here it is, with the value
+    /// that it left.
     Came(Option<Arc<Sibling>>),
     /// The node has expired, or was deleted.
     NodeGone,
@@ -111,7 +112,8 @@ fn sleep(
     watches: &[Watch],
 ) -> Result<Verdict> {
     // To enter without another look, a waiter must be sure to hear of its own node's deletion.
-    let needed = &watches[..blockers.len() + usize::from(plan.direct)];
+    let needed = &watches[..blockers.len() + usize::from(plan.needs_no_listing)];
+    // `None` means to sleep on, and `Some(None)` that a watch must be armed first.
     let decide = || {
         // Read in this order: a writer that downgrades stops leading before its node goes.
         let left = [
@@ -123,7 +125,7 @@ fn sleep(
         let is_certain = blockers.iter().all(|it| name::is_unique(&it.name));
         let verdict = verdict.map(|it| if is_certain { it } else { Verdict::LookAgain });
         let epoch = call.session.epoch()?;
-        if epoch.session != node.session || verdict == Some(Verdict::LookAgain) {
+        if epoch.session != node.session_number || verdict == Some(Verdict::LookAgain) {
             return Some(Some(Verdict::LookAgain));
         }
         let must_arm = (needed.iter()).any(|watch| watch.needs_arming(epoch.connection));
@@ -158,7 +160,7 @@ fn sleep(
 /// The queue now, as far as it concerns `node`. It is empty if the node's session has ended.
 fn look(call: &Call<'_>, epoch: Epoch, node: &OwnedNode) -> Step<Arc<Queue>> {
     let (directory, siblings) = (&node.removal.directory, &node.removal.siblings);
-    if epoch.session != node.session {
+    if epoch.session != node.session_number {
         return Ok(Arc::default());
     }
     let Some(candidates) = (siblings.latest_queue()).and_then(|it| few_candidates(&it, node))

@@ -49,7 +49,8 @@ impl WitnessSlot {
     /// Makes a witness, if the object's writes have come to deserve one.
     pub(crate) fn prepare(self: &Arc<Self>, call: &Call<'_>) {
         let mut slot = self.0.lock();
-        if slot.is_filled || slot.streak < STREAK || !call.is_unhurried() {
+        let is_deserved = !slot.is_filled && slot.streak >= STREAK && call.is_unhurried();
+        if !is_deserved || !call.session.has_room_to_spare() {
             return;
         }
         (slot.is_filled, slot.streak) = (true, 0);
@@ -57,8 +58,12 @@ impl WitnessSlot {
         let name = Role::Witness.fresh_prefix(call.session.tag);
         let created = NewNode::named(call.session, call.path, call.path, name)
             .and_then(|node| node.create(call, &[]));
-        // The call does not need it. Whatever went wrong will stop its own create too, or not.
-        let witness = created.ok().map(|(node, _)| Witness { node, version: 0 });
+        // The call can do without. A lasting fault fails the contender's own create next.
+        let witness = created.ok().map(|(node, _)| {
+            // A watch on it would fire at every write, and each transaction checks that it exists.
+            node.watched.set_own(false);
+            Witness { node, version: 0 }
+        });
         self.put_back(witness);
         self.expire_later(call.session);
     }
@@ -79,8 +84,8 @@ impl WitnessSlot {
         };
         slot.last_write = Some(now);
         let witness = slot.idle.take()?;
-        let is_alive =
-            witness.node.session == grant.fence.session_number && !witness.node.watched.is_gone();
+        let is_alive = witness.node.session_number == grant.fence.session_number
+            && !witness.node.watched.is_gone();
         slot.is_filled = is_alive;
         drop(slot);
         is_alive.then_some(witness)
@@ -125,7 +130,7 @@ impl Grant {
             path: lock.clone(),
             lease: self.lease().moved_to(witness.node.watched.clone()),
             node: witness.node.watched.clone(),
-            session_number: witness.node.session,
+            session_number: witness.node.session_number,
         };
         let expected = witness.version;
         let with = [

@@ -72,7 +72,10 @@ pub(super) fn write_once(
                 Ok(replies[..writes.len()].iter().map(version).collect())
             }
             Ok(_) => Err(Fault::Other(Fault::MARSHALLING_ERROR)),
-            Err(fault @ (Fault::BadVersion | Fault::NodeExists)) if lost_replies > 0 => {
+            // A transaction that deletes our node cannot have landed if that node is still there.
+            Err(fault @ (Fault::BadVersion | Fault::NodeExists))
+                if lost_replies > 0 && with.is_empty() =>
+            {
                 find_landed(fences[0], epoch, writes)?.ok_or(fault)
             }
             Err(fault) => {

@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::cleanup::Cleanup;
 use super::core::Session;
 use super::deadline::GRACE;
-use super::terms::Terms;
+use super::limits::CallLimits;
 use crate::error::{Error, ErrorKind, Result};
 use crate::logging::log_now;
 use crate::metrics::{self, Event};
@@ -44,7 +44,7 @@ pub(crate) struct Call<'a> {
     pub session: &'a Arc<Session>,
     pub path: &'a LockPath,
     pub parker: Arc<Parker>,
-    terms: Terms<'a>,
+    limits: CallLimits<'a>,
     /// The parker is registered with the session and the `Cancel`.
     is_listening: Cell<bool>,
     /// Disconnects when every node that this call made has been deleted.
@@ -70,11 +70,11 @@ impl<'a> Call<'a> {
             session,
             path,
             parker: Arc::default(),
-            terms: Terms::new(session, path, wait),
+            limits: CallLimits::new(session, path, wait),
             is_listening: Cell::new(false),
             removals: RefCell::new(None),
         };
-        call.terms.check_ended()?;
+        call.limits.check_ended()?;
         let result = body(&call).inspect_err(|_| call.await_removals(Duration::ZERO));
         drop((call, busy));
         result.inspect_err(|error| match error.kind() {
@@ -91,30 +91,30 @@ impl<'a> Call<'a> {
 
     /// Whether nothing but the servers' absence can end this call early.
     pub(crate) fn is_patient(&self) -> bool {
-        self.terms.deadline.limit == Limit::None && self.terms.cancel.is_none()
+        self.limits.deadline.limit == Limit::None && self.limits.cancel.is_none()
     }
 
     /// Whether this call waits for the server but not for a rival.
     pub(crate) fn is_single_try(&self) -> bool {
-        matches!(self.terms.deadline.limit, Limit::NoWait | Limit::Overdue)
+        matches!(self.limits.deadline.limit, Limit::NoWait | Limit::Overdue)
     }
 
     pub(crate) fn has_given_up_on_server(&self) -> bool {
-        self.terms.deadline.has_given_up.get()
+        self.limits.deadline.has_given_up.get()
     }
 
     /// Whether this call can spare a round trip for the sake of later ones.
     pub(crate) fn is_unhurried(&self) -> bool {
         let spare = Instant::now() + 16 * self.round_trip();
-        (self.terms.deadline.for_rivals()).is_none_or(|end| spare < end)
+        (self.limits.deadline.for_rivals()).is_none_or(|end| spare < end)
     }
 
     pub(crate) fn started(&self) -> Instant {
-        self.terms.deadline.started
+        self.limits.deadline.started
     }
 
     pub(crate) fn limit(&self) -> Limit {
-        self.terms.deadline.limit
+        self.limits.deadline.limit
     }
 
     pub(crate) fn round_trip(&self) -> Duration {
@@ -142,9 +142,9 @@ impl<'a> Call<'a> {
         let (mut failed, mut first_failure) = (None, None);
         let mut failures = 0;
         loop {
-            self.terms.check_ended()?;
-            self.terms
-                .check_server_time(self.terms.deadline.for_server(|| self.round_trip()))?;
+            self.limits.check_ended()?;
+            self.limits
+                .check_server_time(self.limits.deadline.for_server(|| self.round_trip()))?;
             let epoch =
                 self.await_server(|| self.session.epoch().filter(|&it| Some(it) != failed))?;
             let fault = match requests(epoch) {
@@ -154,11 +154,11 @@ impl<'a> Call<'a> {
             };
             // Connects may succeed while this request keeps breaking the connection.
             let gives_up = self
-                .terms
+                .limits
                 .out_of_patience(*first_failure.get_or_insert_with(Instant::now));
             let is_hopeless = failures >= 3 && gives_up.is_some_and(|end| end <= Instant::now());
             match fault {
-                Fault::Interrupted if is_hopeless => return Err(self.terms.unavailable()),
+                Fault::Interrupted if is_hopeless => return Err(self.limits.unavailable()),
                 Fault::Interrupted => (failed, *breaks) = (Some(epoch), breaks.saturating_add(1)),
                 Fault::Throttled if !is_hopeless => self.back_off(failures)?,
                 fault => return Err(self.path.error(fault.kind(), fault)),
@@ -218,12 +218,12 @@ impl<'a> Call<'a> {
 
     /// Lets a single try wait this long for rivals that are only passing through.
     pub(crate) fn tolerate_rivals_for(&self, time: Duration) {
-        self.terms.deadline.set_for_rivals(Instant::now() + time);
+        self.limits.deadline.set_for_rivals(Instant::now() + time);
     }
 
     /// Call on finding `obstacle` in the way. Fails if this call may not wait for it.
     pub(crate) fn contend(&self, obstacle: &str) -> Result<()> {
-        self.terms.contend(obstacle).map(drop)
+        self.limits.contend(obstacle).map(drop)
     }
 
     /// Sleeps until `ready` has a value, for something that `obstacle` stands in the way of.
@@ -232,15 +232,15 @@ impl<'a> Call<'a> {
         obstacle: &str,
         ready: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        self.sleep_until(ready, || self.terms.contend(obstacle))
+        self.sleep_until(ready, || self.limits.contend(obstacle))
     }
 
     /// Sleeps until `ready` has a value, for something that only the server has yet to do.
     pub(crate) fn await_server<T>(&self, ready: impl FnMut() -> Option<T>) -> Result<T> {
-        let end = self.terms.deadline.for_server(|| self.round_trip());
-        let result = self.sleep_until(ready, || self.terms.check_server_time(end));
+        let end = self.limits.deadline.for_server(|| self.round_trip());
+        let result = self.sleep_until(ready, || self.limits.check_server_time(end));
         let is_late = |error: &Error| error.kind() != ErrorKind::Cancelled;
-        self.terms
+        self.limits
             .deadline
             .note_wait(!result.as_ref().is_err_and(is_late));
         result
@@ -262,7 +262,7 @@ impl<'a> Call<'a> {
             },
             || {
                 Ok(Some(
-                    self.terms.contend(obstacle)?.map_or(end, |it| it.min(end)),
+                    self.limits.contend(obstacle)?.map_or(end, |it| it.min(end)),
                 ))
             },
         )
@@ -272,25 +272,25 @@ impl<'a> Call<'a> {
         let pause = Retry::throttled(failures);
         let (resume, end) = (
             Instant::now() + pause,
-            self.terms.deadline.for_server(|| pause),
+            self.limits.deadline.for_server(|| pause),
         );
         self.sleep_until(
             || (resume <= Instant::now()).then_some(()),
             || match end {
                 Some(end)
-                    if end <= Instant::now() && self.terms.deadline.limit == Limit::NoWait =>
+                    if end <= Instant::now() && self.limits.deadline.limit == Limit::NoWait =>
                 {
                     Err(self.path.error(ErrorKind::Unavailable, Fault::Throttled))
                 }
                 Some(end) if end <= Instant::now() => Err(self
-                    .terms
+                    .limits
                     .timed_out()
                     .adding(format_args!(": {}", Fault::Throttled))),
                 _ => Ok(Some(end.map_or(resume, |end| end.min(resume)))),
             },
         )?;
         // A single try has no other limit on how often it is throttled.
-        match self.terms.deadline.limit == Limit::Overdue && failures >= 3 {
+        match self.limits.deadline.limit == Limit::Overdue && failures >= 3 {
             true => Err(self.path.error(ErrorKind::TimedOut, Fault::Throttled)),
             false => Ok(()),
         }
@@ -311,14 +311,14 @@ impl<'a> Call<'a> {
                 self.sources().for_each(|parkers| parkers.add(&self.parker));
                 continue;
             }
-            self.terms.check_ended()?;
-            let alarms = [alarm()?, self.terms.check_outage()?];
+            self.limits.check_ended()?;
+            let alarms = [alarm()?, self.limits.check_outage()?];
             self.parker.park(alarms.into_iter().flatten().min());
         }
     }
 
     fn sources(&self) -> impl Iterator<Item = &Parkers> {
-        let cancel = self.terms.cancel.map(Cancel::parkers);
+        let cancel = self.limits.cancel.map(Cancel::parkers);
         cancel.into_iter().chain([&self.session.status.parkers])
     }
 
@@ -343,9 +343,9 @@ impl<'a> Call<'a> {
         let Some(epoch) = connection.epoch().filter(|_| !connection.is_closed()) else {
             return;
         };
-        let time = self.terms.deadline.for_removal(connection.round_trip());
+        let time = self.limits.deadline.for_removal(connection.round_trip());
         // This wait cannot be cancelled, so it must be short for a call that can.
-        let limits = [time, self.terms.cancel.map(|_| GRACE)]
+        let limits = [time, self.limits.cancel.map(|_| GRACE)]
             .into_iter()
             .flatten();
         let limits = limits.map(|time| time.saturating_add(extra));

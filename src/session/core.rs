@@ -135,6 +135,11 @@ impl Session {
         Ok(id)
     }
 
+    /// Whether a node that is only a help can be made without costing a contender its room.
+    pub(crate) fn has_room_to_spare(&self) -> bool {
+        self.status.nodes.bytes() < self.settings.max_node_path_bytes / 4
+    }
+
     /// Has the background thread run `cleanup` to its end, across any reconnects.
     pub(crate) fn clean_up(&self, cleanup: impl Cleanup + 'static) {
         self.cleanups.add(Box::new(cleanup));

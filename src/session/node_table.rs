@@ -42,6 +42,10 @@ impl NodeTable {
         self.count.load(SeqCst) == 0
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.table.lock().bytes
+    }
+
     /// Call before a node's create is sent. `None` if the paths would then take over `max_bytes`.
     pub(super) fn add(&self, prefix: &Arc<str>, max_bytes: usize) -> Option<NodeId> {
         let mut table = self.table.lock();

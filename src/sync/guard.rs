@@ -7,11 +7,11 @@ use super::member::{Part, Share};
 use super::raw::{Change, Exit, RawGuard};
 use super::value::Differ;
 use crate::error::{ErrorKind, Result};
-use crate::recipe::Removed;
+use crate::recipe::PendingRemovals;
 use crate::session::Lease;
 use crate::wait::Wait;
 
-/// `V` is the way to the value.
+/// `V` is how the guard reaches the value.
 pub(super) struct Guard<V: Deref> {
     /// `None` only once the guard has been consumed.
     parts: Option<(V, RawGuard)>,
@@ -158,7 +158,7 @@ impl<V: Deref> Part for Guard<V> {
         }
     }
 
-    fn abandon(&mut self) -> Removed {
+    fn abandon(&mut self) -> PendingRemovals {
         let (value, mut raw) = self.parts.take().expect(CONSUMED);
         drop(value);
         raw.abandon()

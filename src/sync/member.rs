@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::recipe::{Encoded, Grant, Removed};
+use crate::recipe::{Encoded, Grant, PendingRemovals};
 use crate::session::Client;
 use crate::wait::Wait;
 
@@ -39,7 +39,7 @@ pub trait Part {
     fn confirm(&self, wait: &Wait) -> Result<()>;
 
     /// Gives the lock back unused, without blocking.
-    fn abandon(&mut self) -> Removed;
+    fn abandon(&mut self) -> PendingRemovals;
 
     /// From now on the guard writes nothing by itself: a transaction does, or nobody.
     /// Returns its share so far, which has no change.

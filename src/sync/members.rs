@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::member::{Member, Part};
-use crate::recipe::Removed;
+use crate::recipe::PendingRemovals;
 use crate::session::GRACE;
 use crate::{Client, Result, Wait};
 
@@ -41,7 +41,7 @@ struct Slot<'a, L: Member>(&'a L, Option<L::Guard<'a>>);
 trait AnySlot {
     fn fill(&mut self, wait: &Wait) -> Result<()>;
     fn part(&mut self) -> Option<&mut dyn Part>;
-    fn clear(&mut self) -> Removed;
+    fn clear(&mut self) -> PendingRemovals;
 }
 
 impl<L: Member> AnySlot for Slot<'_, L> {
@@ -53,8 +53,10 @@ impl<L: Member> AnySlot for Slot<'_, L> {
         self.1.as_mut().map(|guard| L::part(guard))
     }
 
-    fn clear(&mut self) -> Removed {
-        (self.1.take()).map_or_else(Removed::default, |mut guard| L::part(&mut guard).abandon())
+    fn clear(&mut self) -> PendingRemovals {
+        (self.1.take()).map_or_else(PendingRemovals::default, |mut guard| {
+            L::part(&mut guard).abandon()
+        })
     }
 }
 
@@ -71,7 +73,8 @@ fn fill_all(slots: &mut [&mut dyn AnySlot], order: &[usize], wait: &Wait) -> Res
     if result.is_err() || !all_held(slots) {
         // A plain drop would wait for a silent server, past the caller's deadline.
         let removed = slots.iter_mut().map(|slot| slot.clear());
-        (removed.fold(Removed::default(), Removed::and)).wait_until(Instant::now() + GRACE);
+        (removed.fold(PendingRemovals::default(), PendingRemovals::and))
+            .wait_until(Instant::now() + GRACE);
     }
     result
 }

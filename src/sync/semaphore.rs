@@ -10,7 +10,7 @@ use super::member::{Member, Part, Share};
 use crate::logging::log_now;
 use crate::metrics::Stopwatch;
 use crate::path::LockPath;
-use crate::recipe::{self, Grant, Removed};
+use crate::recipe::{self, Grant, PendingRemovals};
 use crate::session::Call;
 use crate::{Client, ErrorKind, Lease, Result, Wait};
 
@@ -250,9 +250,9 @@ impl Part for ZkPermit {
         Ok(())
     }
 
-    fn abandon(&mut self) -> Removed {
+    fn abandon(&mut self) -> PendingRemovals {
         let _ = self.lease.end();
-        (self.grant.take()).map_or_else(Removed::default, |grant| grant.abandon())
+        (self.grant.take()).map_or_else(PendingRemovals::default, |grant| grant.abandon())
     }
 
     fn enlist(&mut self) -> Result<Share> {

@@ -5,6 +5,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[allow(dead_code, reason = "the program takes files, not a `Tls`")]
 #[path = "../security/pki.rs"]
 mod pki;
 

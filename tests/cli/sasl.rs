@@ -10,7 +10,7 @@ use crate::program::{outcome, zklock};
 
 static DEMANDING: LazyLock<Server> = LazyLock::new(|| {
     let module = "org.apache.zookeeper.server.auth.DigestLoginModule";
-    let jaas = pki::file(&format!(
+    let jaas = pki::file(format!(
         r#"Server {{ {module} required user_alice="open sesame"; }};"#
     ));
     let provider = "org.apache.zookeeper.server.auth.SASLAuthenticationProvider";

@@ -71,7 +71,8 @@ pub(crate) fn acquire<V>(
     Ok((value, guard))
 }
 
-/// The guard of this thread whose grant a new one can share. Fails if one is in the way for good.
+/// The guard of this thread whose grant a new one can share. Fails with `Deadlock` if the
+/// thread has a guard that the new one would wait for.
 pub(super) fn guard_to_reenter(
     lock: &RawLock,
     access: Access,

@@ -8,7 +8,7 @@ use super::lock::RawLock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::logging::log_now;
 use crate::metrics::{self, Event, Stopwatch};
-use crate::recipe::{Cause, Encoded, Grant, Poison, Removed, Ticket};
+use crate::recipe::{Cause, Encoded, Grant, PendingRemovals, Poison, Ticket};
 use crate::session::{Call, Lease};
 
 /// How a guard ends, and so whether anyone will see an error.
@@ -112,8 +112,12 @@ impl RawGuard {
             false => unwritten.and_then(|ticket| ended.map(|()| ticket)),
         };
         let mut poisoning = self.poison_if_failed(unwritten.as_ref().err(), is_changed, exit);
-        // 3. Open the local lock, so that a sibling who wins the node finds the way clear.
-        self.step_out();
+        // 3. Open the local lock, so that a sibling who wins the node finds the way clear. With a
+        //    witness it stays shut until the write is over, whose failure must poison it first.
+        let is_combined = witness.is_some();
+        if !is_combined {
+            self.step_out();
+        }
         // 4. Delete the node, unless another guard or a batch goes on using it.
         let written = unwritten.and_then(|ticket| {
             let written = match (ticket, witness) {
@@ -126,6 +130,9 @@ impl RawGuard {
                 poisoning = self.poison_if_failed(Some(error), is_changed, exit)
             })
         });
+        if is_combined {
+            self.step_out();
+        }
         let deleted = match grant.leave() {
             true if is_batched => {
                 grant.abandon();
@@ -148,20 +155,20 @@ impl RawGuard {
     }
 
     /// Leaves without writing, and without waiting for the server.
-    pub(crate) fn abandon(&mut self) -> Removed {
+    pub(crate) fn abandon(&mut self) -> PendingRemovals {
         if !self.is_inside {
-            return Removed::default();
+            return PendingRemovals::default();
         }
         if self.lease.is_inherited() {
             std::mem::forget(self.grant.clone());
-            return Removed::default();
+            return PendingRemovals::default();
         }
         let _ = self.lease.end();
         self.poison_if_failed(None, false, Exit::Drop);
         self.step_out();
         match self.grant.leave() {
             true => self.grant.abandon(),
-            false => Removed::default(),
+            false => PendingRemovals::default(),
         }
     }
 

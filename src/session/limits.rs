@@ -9,17 +9,17 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::path::LockPath;
 use crate::wait::{Cancel, Limit, Wait};
 
-pub(super) struct Terms<'a> {
+pub(super) struct CallLimits<'a> {
     session: &'a Session,
     path: &'a LockPath,
     pub deadline: Deadline,
     pub cancel: Option<&'a Cancel>,
 }
 
-impl<'a> Terms<'a> {
+impl<'a> CallLimits<'a> {
     /// For a call that begins now.
-    pub(super) fn new(session: &'a Session, path: &'a LockPath, wait: &'a Wait) -> Terms<'a> {
-        Terms {
+    pub(super) fn new(session: &'a Session, path: &'a LockPath, wait: &'a Wait) -> CallLimits<'a> {
+        CallLimits {
             session,
             path,
             deadline: Deadline::new(wait.limit(), session.settings.config.connection_timeout),

@@ -50,7 +50,7 @@ impl WitnessSlot {
     pub(crate) fn prepare(self: &Arc<Self>, call: &Call<'_>) {
         let mut slot = self.0.lock();
         let is_deserved = !slot.is_filled && slot.streak >= STREAK && call.is_unhurried();
-        if !is_deserved || !call.session.has_room_to_spare() {
+        if !is_deserved || !call.session.has_room_to_spare(call.path) {
             return;
         }
         (slot.is_filled, slot.streak) = (true, 0);

@@ -135,9 +135,10 @@ impl Session {
         Ok(id)
     }
 
-    /// Whether a node that is only a help can be made without costing a contender its room.
-    pub(crate) fn has_room_to_spare(&self) -> bool {
-        self.status.nodes.bytes() < self.settings.max_node_path_bytes / 4
+    /// Whether a node below `lock` that is only a help can be made without costing a contender its
+    /// room. The margin also covers the node's name.
+    pub(crate) fn has_room_to_spare(&self, lock: &LockPath) -> bool {
+        self.status.nodes.bytes() + lock.full().len() < self.settings.max_node_path_bytes / 4
     }
 
     /// Has the background thread run `cleanup` to its end, across any reconnects.

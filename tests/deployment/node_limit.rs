@@ -4,7 +4,7 @@
 use std::sync::{Arc, Barrier};
 
 use zklock::testing::Server;
-use zklock::{Client, Error, ErrorKind, ZkBarrier, ZkRwLock, ZkSemaphore};
+use zklock::{Client, Error, ErrorKind, ZkBarrier, ZkMutex, ZkRwLock, ZkSemaphore};
 
 use crate::common::{self, eventually, metric, server, unique_path};
 use crate::stage::*;
@@ -129,4 +129,22 @@ fn failed_tries_and_expired_sessions_give_their_room_back() {
     proxy.expire_sessions().unwrap();
     drop(guards);
     eventually("all four fit again", || take_all().is_ok());
+}
+
+#[test]
+fn a_lock_that_writes_often_keeps_the_last_room_for_its_holder() {
+    let client = limited(server().address());
+    let root = unique_path("limit");
+    let others: Vec<_> = (0..3)
+        .map(|index| mutex(&client, &long_path(&root, index)))
+        .collect();
+    let _held: Vec<_> = others.iter().map(|lock| lock.lock().unwrap()).collect();
+
+    let counter = ZkMutex::stored(&client, &long_path(&root, 3), 0u32).unwrap();
+    for _ in 0..100 {
+        let mut count = counter.lock().unwrap();
+        *count += 1;
+        count.unlock().unwrap();
+    }
+    assert_eq!(*counter.lock().unwrap(), 100);
 }

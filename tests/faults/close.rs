@@ -49,6 +49,9 @@ fn close_wakes_a_party_and_a_condvar_waiter() {
     let condvar = ZkCondvar::new(&site.victim, &site.below("condvar")).unwrap();
     let wait = move || condvar.wait_while(counter.lock()?, |_| true).map(drop);
     let waiter = site.parked(|| Task::spawn(wait));
+    // Until the waiter has unlocked, a close would cost it the mutex, and it would be told that.
+    let theirs = site.counter(site.rival);
+    drop(theirs.lock_with(patiently()).unwrap());
 
     site.victim.close();
     assert_eq!(party.join_within(PROMPT), ErrorKind::Closed);

@@ -1,5 +1,7 @@
 //! A lock that writes often deletes its node with the write, and must still learn the truth.
 
+use std::time::Instant;
+
 use zklock::testing::{Outage, Request};
 use zklock::{ErrorKind, Stored, ZkMutex};
 
@@ -98,4 +100,42 @@ fn a_deleted_witness_costs_no_write() {
     });
     assert_eq!(site.stored(), (writes, writes as i32));
     site.await_clean();
+}
+
+#[test]
+fn a_stray_write_of_the_same_bytes_leaves_no_holder_behind() {
+    let site = Site::new();
+    let (outcome, _) = write_until(&site, false, || {
+        let next = MARKED + site.stored().1 as u32 % 2;
+        observer().set_data(&site.below("_value"), next.to_string().as_bytes());
+    });
+    assert_eq!(failure(outcome), ErrorKind::UnknownOutcome);
+    site.await_clean();
+}
+
+#[test]
+fn a_witness_is_never_read_however_long_it_lives() {
+    const GET_DATA: i32 = 4;
+    let site = Site::new();
+    let (counter, requests) = (site.counter(&site.victim), site.proxy.requests());
+    let (mut writes, mut reads_of_held) = (0, 0);
+    // A node that is held for long is read to set its watch, so a witness as old would be too.
+    let other = ZkMutex::new(&site.victim, &site.below("other"), ()).unwrap();
+    let mut held = None;
+    let deadline = Instant::now() + PATIENCE;
+    while reads_of_held < 2 {
+        assert!(Instant::now() < deadline, "no held node was watched");
+        writes += 1;
+        set(&counter, writes).unwrap();
+        for request in requests.try_iter() {
+            let is_read = request.opcode() == GET_DATA;
+            assert!(!(is_read && request.contains("-witness-")), "{request:?}");
+            if is_read && request.contains("/other/") {
+                (held, reads_of_held) = (None, reads_of_held + 1);
+            }
+            if is_combined(&request) && held.is_none() {
+                held = Some(other.lock().unwrap());
+            }
+        }
+    }
 }

@@ -44,3 +44,23 @@ fn a_writer_that_loses_its_node_and_its_witness_learns_the_truth() {
         }
     });
 }
+
+#[test]
+fn a_write_that_fails_with_its_delete_poisons_before_the_next_thread_enters() {
+    explore(|a, _| {
+        let count = Arc::new(ZkMutex::stored(a, "/count", 0).unwrap());
+        (1..=STREAK).for_each(|entry| *count.lock().unwrap() = entry);
+        let mut guard = count.lock().unwrap();
+        *guard = 0;
+        let next = count.clone();
+        let next = sometime(30, move || next.lock().map(|seen| *seen));
+        let deleter = sometime(30, Cluster::delete_contenders);
+        drop(guard);
+        deleter.join().unwrap();
+        let seen = next.join().unwrap().map_err(|error| error.kind());
+        assert!(
+            [Ok(0), Err(ErrorKind::Poisoned)].contains(&seen),
+            "{seen:?}"
+        );
+    });
+}

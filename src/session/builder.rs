@@ -325,6 +325,10 @@ impl ClientBuilder {
                     .as_ref()
                     .map_or(0, |(user, password)| user.len() + password.len()),
             ),
+            (
+                "SASL user and password",
+                self.sasl.as_ref().map_or(0, Sasl::size),
+            ),
             ("ACL", self.acl.size()),
         ];
         match sizes.into_iter().find(|&(_, size)| size > MAX_BYTES) {

@@ -126,7 +126,7 @@ impl<'a> Call<'a> {
     pub(crate) fn retry<T>(&self, requests: impl FnMut(Epoch) -> Step<T>) -> Result<T> {
         let mut breaks = 0;
         (self.retry_counting(&mut breaks, requests)).map_err(|error| match error.kind() {
-            ErrorKind::TimedOut if breaks >= 3 => error.adding(format_args!(
+            ErrorKind::TimedOut | ErrorKind::Unavailable if breaks >= 3 => error.adding(format_args!(
                 "; the connection broke {breaks} times during one request, which may be too large for the server's jute.maxbuffer"
             )),
             _ => error,

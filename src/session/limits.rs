@@ -105,10 +105,7 @@ impl<'a> CallLimits<'a> {
 
     pub(super) fn unavailable(&self) -> Error {
         let outage = self.session.status.connection.outage();
-        let cause = outage.as_ref().map_or(
-            "a request got no reply; a server hangs up on one that is too large for its jute.maxbuffer",
-            |outage| &outage.failure.cause,
-        );
+        let cause = (outage.as_ref()).map_or("a request got no reply", |it| &it.failure.cause);
         let cause = format_args!("no ZooKeeper server answers ({cause})");
         self.path.error(ErrorKind::Unavailable, cause)
     }

@@ -34,8 +34,10 @@ impl Schedule {
         let now = Instant::now();
         let earlier = self.latest.replace(epoch);
         if earlier != Some(epoch) {
+            // A session's first connection may have come and gone without being seen here.
+            let last = earlier.unwrap_or_default();
             let is_resumed =
-                epoch.connection > 1 && earlier.is_none_or(|it| it.session == epoch.session);
+                last.session == epoch.session || last.connection + 1 < epoch.connection;
             self.next = is_resumed.then_some((now, FIRST_INTERVAL));
         }
         let (_, interval) = self.next.take_if(|(time, _)| *time <= now)?;

@@ -52,8 +52,11 @@ enum Stage {
     Handshake,
     /// The server must hear nothing else until this exchange is over.
     Sasl,
-    /// The first heartbeat is on its way through the quorum.
-    CatchingUp,
+    /// The first heartbeat is on its way through the quorum. A server may throttle one after the
+    /// other, so this has an end, whatever it answers.
+    CatchingUp {
+        until: Moment,
+    },
     Live,
     /// The server has been asked to end the session.
     Closing,
@@ -174,7 +177,11 @@ impl Connection {
             self.send_heartbeat(has_nodes, now);
         }
         let (waiting_since, patience) = match (self.stage, self.pipeline.oldest()) {
-            (Stage::Handshake | Stage::Sasl | Stage::CatchingUp, _) => {
+            (Stage::CatchingUp { until }, _) if until <= looked => {
+                let cause = "the server gave a session, but executes no request";
+                return Err(io::Error::new(io::ErrorKind::TimedOut, cause));
+            }
+            (Stage::Handshake | Stage::Sasl | Stage::CatchingUp { .. }, _) => {
                 (self.opened, self.step_timeout)
             }
             (_, None) => (now, self.epoch.read_timeout()),
@@ -225,8 +232,8 @@ impl Connection {
             (Stage::Sasl, SASL_XID, _) => denied(
                 "SASL: the server refused the credentials (a wrong user name, password or ticket, or it expects the other mechanism)",
             ),
-            (Stage::CatchingUp, AUTH_XID, 0) => Ok(()),
-            (Stage::CatchingUp, AUTH_XID, _) => {
+            (Stage::CatchingUp { .. }, AUTH_XID, 0) => Ok(()),
+            (Stage::CatchingUp { .. }, AUTH_XID, _) => {
                 denied("the server refused the client's credentials")
             }
             _ => {
@@ -280,7 +287,8 @@ impl Connection {
             frame.int(AUTH_XID).int(op::AUTH).int(0);
             frame.bytes("digest").bytes(digest);
         }
-        self.stage = Stage::CatchingUp;
+        let until = now + self.epoch.timeout.max(self.step_timeout);
+        self.stage = Stage::CatchingUp { until };
         self.send_heartbeat(true, now);
         Ok(())
     }
@@ -316,7 +324,7 @@ impl Connection {
         if is_committed {
             notices.push(Notice::Renewed(self.epoch, renewed));
         }
-        if is_committed && self.stage == Stage::CatchingUp {
+        if is_committed && matches!(self.stage, Stage::CatchingUp { .. }) {
             self.stage = Stage::Live;
             notices.extend((fault == Some(Fault::NoNode)).then_some(Notice::NotZooKeeper));
             notices.push(Notice::Connected(self.epoch));

@@ -278,6 +278,16 @@ impl Dialler {
         }
     }
 
+    /// Tries nothing before `end`.
+    pub(super) fn stay_away(&mut self, end: Moment) {
+        self.round = Round::BacksOff(end);
+    }
+
+    /// Whether the target's name still has its address.
+    pub(super) fn knows(&self, target: Target) -> bool {
+        (self.names[target.name].addresses.iter()).any(|it| it.socket == target.address)
+    }
+
     fn address(&mut self, target: Target) -> Option<&mut Address> {
         let mut addresses = self.names[target.name].addresses.iter_mut();
         addresses.find(|address| address.socket == target.address)
@@ -304,8 +314,9 @@ impl Dialler {
     }
 }
 
+/// Whether credentials were refused. The kernel uses the same kind for a firewall's rule.
 fn is_denial(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::PermissionDenied
+    error.kind() == io::ErrorKind::PermissionDenied && error.raw_os_error().is_none()
 }
 
 /// Random enough to spread clients, and the same for the same seed.

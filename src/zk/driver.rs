@@ -14,6 +14,7 @@ use super::jute::Inbox;
 use super::network::Network;
 use super::observer::{Failure, Observer};
 use super::reply::Change;
+use super::stranding::Stranding;
 use super::wire::{Open, Wire};
 use crate::clock::{self, Moment};
 use crate::logging::{debug, warn};
@@ -40,6 +41,8 @@ pub(super) struct Driver {
     history: History,
     /// When the latest working connection ended.
     lost_at: Option<Moment>,
+    /// `None` until the session has had a working connection, as it can own no node before.
+    stranding: Option<Stranding>,
     inbox: Inbox,
     notices: Vec<Notice>,
     has_warned_of_server: bool,
@@ -78,6 +81,7 @@ impl Driver {
             attempt: None,
             history,
             lost_at: None,
+            stranding: None,
             inbox: Inbox::default(),
             notices: Vec::new(),
             has_warned_of_server: false,
@@ -121,6 +125,7 @@ impl Driver {
     /// Returns when to come back, or `None` if the driver's work is over.
     fn do_what_is_due(&mut self, looked: Moment) -> Option<Moment> {
         loop {
+            self.take_answers();
             let now = clock::now();
             let is_announced = self.attempt.as_ref().is_some_and(|it| it.is_announced);
             if self.is_closed.load(SeqCst) && !is_announced {
@@ -139,16 +144,29 @@ impl Driver {
         }
     }
 
+    /// Hands finished look-ups to the dialler, and stops waiting for an address that they lack.
+    fn take_answers(&mut self) {
+        while let Some(answer) = self.network.next_answer() {
+            (self.dialler).resolved(answer.index, answer.found, answer.came);
+            let is_stale = (self.attempt.as_ref()).is_some_and(|it| !self.dialler.knows(it.target));
+            let has_answered =
+                (self.wire.0.lock().as_ref()).is_some_and(|it| it.connection.is_past_handshake());
+            if is_stale && !has_answered {
+                self.hang_up(io::Error::other("the name has moved to another address"));
+            }
+        }
+    }
+
     /// Takes one step towards a new attempt. Returns when to come back, if not at once.
     fn dial(&mut self, now: Moment) -> Option<Moment> {
-        while let Some((name, found)) = self.network.next_answer() {
-            self.dialler.resolved(name, found, now);
-        }
         let resumes = self.history.session.is_some();
         match self.dialler.next(now, resumes, self.longest_pause(now)) {
             Next::WaitUntil(alarm) => return Some(alarm),
             Next::LookUp(name) => self.network.look_up(name, &self.config.hosts[name]),
-            Next::RoundFailed(failure) => self.observer.unreachable(failure),
+            Next::RoundFailed(failure) => {
+                self.observer.unreachable(failure);
+                self.stay_away_if_stranded(now);
+            }
             Next::Try(target) => {
                 self.attempt = Some(Attempt {
                     target,
@@ -160,6 +178,17 @@ impl Driver {
             }
         }
         None
+    }
+
+    fn stay_away_if_stranded(&mut self, now: Moment) {
+        let stranding = (self.stranding.as_mut()).filter(|_| self.observer.has_nodes());
+        if let Some(silence) = stranding.and_then(|it| it.take_silence(self.history.epoch.timeout))
+        {
+            warn!(
+                "the servers resume the session but do not serve it; not dialling for {silence:.1?}, so that it expires and its locks come free"
+            );
+            self.dialler.stay_away(now + silence);
+        }
     }
 
     /// Opens the attempt's socket. Returns when to come back, if not at once.
@@ -177,6 +206,13 @@ impl Driver {
                 false => Err(io::Error::new(ErrorKind::TimedOut, cause)),
             };
         };
+        // After a pause of the process, the look-up that confirmed the address is out of date.
+        if attempt.began + step_timeout < clock::now() {
+            return Err(io::Error::new(
+                ErrorKind::TimedOut,
+                "the process was paused",
+            ));
+        }
         let connection =
             Connection::new(&self.config, &self.history, opened.sasl, step_timeout, now);
         *self.wire.0.lock() = Some(Open::new(connection, opened.socket));
@@ -248,10 +284,14 @@ impl Driver {
             }
             Notice::Granted(session, epoch) => {
                 (self.history.session, self.history.epoch) = (Some(session), epoch);
+                if let Some(stranding) = &mut self.stranding {
+                    stranding.note_handshake(clock::now(), epoch.timeout);
+                }
                 self.observer.granted(epoch);
             }
             Notice::Connected(epoch) => {
                 attempt.is_announced = true;
+                self.stranding = Some(Stranding::default());
                 self.observer.connected(epoch);
                 let address = attempt.target.address;
                 debug!(
@@ -299,7 +339,7 @@ impl Driver {
             (self.dialler).lost(target, now - attempt.began, now, longest_pause);
         }
         if attempt.ends_session {
-            self.history.session = None;
+            (self.history.session, self.stranding) = (None, None);
             self.observer.session_ended();
             self.dialler.try_again(target);
         } else if attempt.is_announced {

@@ -36,20 +36,22 @@ pub(crate) fn parse_connect_string(servers: &str) -> Result<(Vec<Host>, String)>
         return Err(invalid("it takes no URL scheme"));
     }
     let (list, chroot) = servers.split_at(servers.find('/').unwrap_or(servers.len()));
-    // Checked before anything is quoted, since what precedes an '@' may be a password.
-    if list.contains('@')
-        || chroot
-            .split_once('@')
-            .is_some_and(|(_, rest)| rest.contains(':'))
-    {
-        return Err(invalid("it takes no credentials, which go in digest_auth"));
+    // A password may stand before an '@' or in a URL's query, and must not be quoted.
+    let no_credentials = || invalid("it takes no credentials, which go in digest_auth");
+    let after_at_sign = chroot.split_once('@').map(|(_, rest)| rest);
+    if list.contains('@') || after_at_sign.is_some_and(|rest| rest.contains(':')) {
+        return Err(no_credentials());
     }
+    let refuse = |entry: &str, flaw| match entry.split_inclusive(['?', ';', '&']).next() {
+        Some(start) if after_at_sign.is_none() => invalid(&format!("{start:.300?} {flaw}")),
+        _ => no_credentials(),
+    };
     let entries = list
         .split(',')
         .map(str::trim)
         .filter(|entry| !entry.is_empty());
     let hosts = entries
-        .map(|entry| parse_host(entry).map_err(|flaw| invalid(&format!("{entry:.300?} {flaw}"))))
+        .map(|entry| parse_host(entry).map_err(|flaw| refuse(entry, flaw)))
         .collect::<Result<Vec<_>>>()?;
     if hosts.is_empty() {
         return Err(invalid("the list of servers is empty"));
@@ -86,12 +88,20 @@ fn stray_character(chroot: &str) -> Option<char> {
     let is_stray = |(at, c): &(usize, char)| {
         let (before, after) = (&chroot[..*at], &chroot[at + c.len_utf8()..]);
         match c {
+            // One between words is meant, unless another server with the same chroot follows it.
             ' ' => {
                 !(before.ends_with(char::is_alphanumeric)
                     && after.starts_with(char::is_alphanumeric))
+                    || (after.find('/')).is_some_and(|at| after[at..].starts_with(before))
             }
+            // A Windows variable. A name of two letters is more likely percent-encoding.
+            '%' => after.split_once('%').is_some_and(|(name, _)| {
+                name.len() > 2 && name.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
+            }),
             ':' => after.is_empty() || after.starts_with(|c: char| c.is_ascii_digit()),
-            '.' | '!' => after.is_empty() && !before.ends_with(['/', '.']),
+            '.' | '!' => after.chars().all(|c| c == '.') && !before.ends_with(['/', '.']),
+            // These shape the letters of some scripts and emoji, and are invisible after ASCII.
+            '\u{200c}' | '\u{200d}' | '\u{fe0f}' => before.ends_with(|c: char| c.is_ascii()),
             // Typographic quotes, full-width separators and characters without a width.
             '«' | '»' | '，' | '；' | '、' | '。' | '\u{ad}' | '\u{feff}' => true,
             '\u{2000}'..='\u{200b}' | '\u{200e}'..='\u{206f}' => true,
@@ -155,6 +165,22 @@ mod tests {
     }
 
     #[test]
+    fn an_unusual_chroot_that_is_meant_stays_as_it_is() {
+        for chroot in [
+            "/my app/locks",
+            "/v1.2/50%",
+            "/caf%C3%A9",
+            "/team@home",
+            "/می\u{200c}رود",
+        ] {
+            assert_eq!(
+                parse_connect_string(&format!("a{chroot}")).unwrap().1,
+                chroot
+            );
+        }
+    }
+
+    #[test]
     fn a_refusal_names_its_cause_and_never_a_password() {
         for (servers, cause) in [
             (" , ", "empty"),
@@ -175,6 +201,12 @@ mod tests {
             ("a/x.", "stray '.'"),
             ("a/x\u{200b}", "stray"),
             ("a/${ENV}", "stray '$'"),
+            ("a/%ENV%", "stray '%'"),
+            ("a/x b/x", "stray ' '"),
+            ("a/x...", "stray '.'"),
+            ("a/x\u{200d}", "stray"),
+            ("a:1?password=hunter2", "port"),
+            ("me:hunter2/x@a", "digest_auth"),
             ("me:hunter2@a", "digest_auth"),
             ("me:hunter2/x@a:2181", "digest_auth"),
         ] {

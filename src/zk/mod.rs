@@ -30,6 +30,7 @@ mod reply;
 mod request;
 mod sasl;
 mod server_codec;
+mod stranding;
 mod stream;
 mod tcp;
 #[cfg(feature = "tls")]

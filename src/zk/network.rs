@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::hosts::Host;
 use super::sasl::Exchange;
+use crate::clock::Moment;
 
 /// Ends a [`Network::wait`] from any thread.
 pub(crate) type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -26,7 +27,7 @@ pub(crate) trait Network: Send {
     /// Starts to look up a name. Its answer ends a `wait`, and has the same `index`.
     fn look_up(&mut self, index: usize, host: &Host);
 
-    fn next_answer(&mut self) -> Option<(usize, io::Result<Vec<SocketAddr>>)>;
+    fn next_answer(&mut self) -> Option<Answer>;
 
     /// Starts to connect. `None` if credentials must be fetched first: call again after a `wait`.
     fn connect(&mut self, host: &Host, address: SocketAddr) -> io::Result<Option<Opened>>;
@@ -36,6 +37,14 @@ pub(crate) trait Network: Send {
 
     /// Runs last, on the driver's thread, and may block.
     fn stop(&mut self) {}
+}
+
+/// The outcome of a look-up.
+pub(crate) struct Answer {
+    pub index: usize,
+    pub found: io::Result<Vec<SocketAddr>>,
+    /// When it came. If the process has been paused since, it is that much out of date.
+    pub came: Moment,
 }
 
 pub(crate) struct Opened {

@@ -1,5 +1,6 @@
 //! The real network. What may block, such as a name's look-up, runs on a thread of its own.
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
@@ -13,9 +14,10 @@ use mio::{Events, Interest, Poll, Token};
 
 use super::config::Config;
 use super::hosts::Host;
-use super::network::{Network, Opened, Waker};
+use super::network::{Answer, Network, Opened, Waker};
 use super::sasl::Exchange;
 use super::stream::Stream;
+use crate::clock::{self, Moment};
 
 const SERVER: Token = Token(0);
 const WAKER: Token = Token(1);
@@ -23,7 +25,11 @@ const WAKER: Token = Token(1);
 #[cfg(feature = "zookeeper")]
 pub(super) const GUEST: Token = Token(2);
 
-type Answer = (usize, io::Result<Vec<SocketAddr>>);
+/// A server takes a Kerberos token for only a few minutes, so an old one is fetched again.
+const CREDENTIALS_KEEP: Duration = Duration::from_secs(60);
+
+/// The beginning of SASL for one connection, and when it was made.
+type Fetched = (io::Result<Option<Exchange>>, Moment);
 
 pub(super) struct Tcp {
     config: Arc<Config>,
@@ -32,8 +38,8 @@ pub(super) struct Tcp {
     pub events: Events,
     waker: Waker,
     answers: (Sender<Answer>, Receiver<Answer>),
-    /// The host for which credentials are being fetched, and where they will arrive.
-    fetching: Option<(Host, Receiver<io::Result<Option<Exchange>>>)>,
+    /// The host names for which credentials are being fetched, and where those will arrive.
+    fetching: HashMap<String, Receiver<Fetched>>,
     /// Shared with the latest stream: the server has hung up on it.
     has_ended: Arc<AtomicBool>,
 }
@@ -48,7 +54,7 @@ impl Tcp {
             events: Events::with_capacity(8),
             waker: Arc::new(move || drop(waker.wake())),
             answers: crossbeam_channel::unbounded(),
-            fetching: None,
+            fetching: HashMap::new(),
             has_ended: Arc::default(),
         })
     }
@@ -61,17 +67,20 @@ impl Tcp {
     }
 
     /// Reads the certificate files again, and begins SASL, which may ask a KDC. `None` until that
-    /// is done. Only one thread does this at a time, so a silent KDC does not pile them up.
+    /// is done. One thread does this for each name. So a silent KDC neither piles threads up, nor
+    /// holds up a server whose ticket is in the cache.
     fn fetch_credentials(&mut self, host: &Host) -> io::Result<Option<Option<Exchange>>> {
         if self.config.sasl.is_none() && !self.config.has_tls() {
             return Ok(Some(None));
         }
-        if let Some((fetched_for, result)) = self.fetching.take() {
+        if let Some((name, result)) = self.fetching.remove_entry(&host.name) {
             match result.try_recv() {
-                Ok(result) if fetched_for == *host => return result.map(Some),
+                Ok((result, at)) if clock::now() < at + CREDENTIALS_KEEP => {
+                    return result.map(Some);
+                }
                 Ok(_) | Err(TryRecvError::Disconnected) => {}
                 Err(TryRecvError::Empty) => {
-                    self.fetching = Some((fetched_for, result));
+                    self.fetching.insert(name, result);
                     return Ok(None);
                 }
             }
@@ -81,9 +90,10 @@ impl Tcp {
         self.spawn("zklock-credentials", move || {
             #[cfg(feature = "tls")]
             config.tls.iter().for_each(|tls| tls.refresh());
-            let _ = sender.send(config.sasl.as_ref().map(|it| it.begin(&name)).transpose());
+            let exchange = config.sasl.as_ref().map(|it| it.begin(&name)).transpose();
+            let _ = sender.send((exchange, clock::now()));
         })?;
-        self.fetching = Some((host.clone(), result));
+        self.fetching.insert(host.name.clone(), result);
         Ok(None)
     }
 }
@@ -102,10 +112,12 @@ impl Network for Tcp {
         let (answers, host) = (self.answers.0.clone(), host.clone());
         let spawned = self.spawn("zklock-dns", move || {
             let found = (host.name, host.port).to_socket_addrs();
-            let _ = answers.send((index, found.map(Iterator::collect)));
+            let (found, came) = (found.map(Iterator::collect), clock::now());
+            let _ = answers.send(Answer { index, found, came });
         });
         if let Err(error) = spawned {
-            let _ = self.answers.0.send((index, Err(error)));
+            let (found, came) = (Err(error), clock::now());
+            let _ = self.answers.0.send(Answer { index, found, came });
         }
     }
 

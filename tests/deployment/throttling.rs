@@ -100,3 +100,12 @@ fn a_throttled_heartbeat_renews_no_lease() {
     throttle(&tap, 1, 0);
     assert_eq!(guard.lease().ended().recv_timeout(PATIENCE), Ok(End::Lost));
 }
+
+#[test]
+fn a_server_that_throttles_a_new_connection_for_good_is_given_up() {
+    let tap = tap();
+    throttle(&tap, 1, 0);
+    let builder = zklock::Client::builder(&tap.address).session_timeout(SHORT);
+    let _client = builder.connect_lazy().unwrap();
+    eventually("it dials again", || tap.counts().connections > 1);
+}

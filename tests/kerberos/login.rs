@@ -149,6 +149,30 @@ fn bad_settings_are_invalid() {
     });
 }
 
+#[cfg(feature = "cli")]
+#[test]
+fn the_command_logs_in_with_a_keytab_or_the_ticket_cache() {
+    realm::run(|realm| {
+        let (server, keytab) = (realm.server().start().unwrap(), realm.keytab_file("alice"));
+        let run = |options: &[&str]| {
+            let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_zklock"));
+            command.args(["run", "--servers", server.address()]);
+            let ended = command.args(options).args(["/job", "--", "true"]).output();
+            ended.unwrap().status.success()
+        };
+        assert!(!run(&["--kerberos"]));
+        let keytab = keytab.to_str().unwrap();
+        assert!(run(&[
+            "--kerberos-keytab",
+            keytab,
+            "--kerberos-principal",
+            ALICE
+        ]));
+        realm.kinit("bob", "1h");
+        assert!(run(&["--kerberos"]));
+    });
+}
+
 #[test]
 fn the_environment_gives_a_keytab_or_the_ticket_cache() {
     if suite::is_configured_child() {

@@ -185,3 +185,24 @@ fn the_kerberos_librarys_own_client_keytab_works_too() {
         assert_eq!(increment(&client, &unique_path("keytab")).unwrap(), 1);
     });
 }
+
+#[test]
+fn a_silent_kdc_does_not_bar_a_server_whose_ticket_is_in_the_cache() {
+    realm::run(|realm| {
+        let server = realm.server().start().unwrap();
+        let proxy = FaultProxy::start(server.address()).unwrap();
+        // The alias is another principal, for which there is no ticket.
+        let alias = proxy.address().replace("127.0.0.1", "localhost");
+        realm.kinit("alice", "1h");
+        let [builder, _] = clients(&format!("{},{alias}", proxy.address()));
+        let builder = builder.session_timeout(2 * SHORT_SESSION);
+        let client = builder.kerberos(Kerberos::new()).connect().unwrap();
+        realm.kdc.silence();
+        let asked = realm.kdc.connections();
+        // The address that failed last is tried last, so by the second time that is not the alias.
+        for _ in 0..2 {
+            hold_across(&client, || reconnect(&proxy));
+        }
+        assert!(realm.kdc.connections() > asked);
+    });
+}

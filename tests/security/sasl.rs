@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use zklock::testing::{FaultProxy, Server, ServerBuilder};
-use zklock::{Acl, ClientBuilder, ErrorKind};
+use zklock::{Acl, ClientBuilder, ErrorKind, ZkMutex};
 
 use crate::checks::{assert_fails, increment};
 use crate::common::{self, Child, unique_path};
@@ -171,6 +171,28 @@ fn a_client_that_is_refused_later_says_so_and_recovers() {
     for client in &clients {
         increment(client, &path).unwrap();
     }
+}
+
+#[test]
+fn a_holder_that_is_refused_later_does_not_keep_its_lock_by_dialling() {
+    let file = jaas(&USERS);
+    let server = demand_sasl(Server::builder(), &file).start().unwrap();
+    let proxy = FaultProxy::start(server.address()).unwrap();
+    let ([ours, _], [theirs, _]) = (clients(proxy.address()), clients(server.address()));
+    let ours = alice(ours).session_timeout(suite::SHORT_SESSION);
+    let held = ZkMutex::new(&ours.acl(Acl::Open).connect().unwrap(), "/held", ()).unwrap();
+    let _guard = held.lock().unwrap();
+    fs::copy(jaas(&[("alice", "changed")]), &file).unwrap();
+    server.restart().unwrap();
+    let rival = theirs.sasl_digest("alice", "changed").connect().unwrap();
+    assert_eq!(increment(&rival, "/held").unwrap(), 1);
+}
+
+#[test]
+fn credentials_past_the_limit_are_invalid() {
+    let [builder, _] = clients(SERVER.address());
+    let outcome = builder.sasl_digest("alice", "x".repeat(5000)).connect();
+    assert_fails(outcome, ErrorKind::InvalidInput, &["SASL", "4096"]);
 }
 
 #[test]

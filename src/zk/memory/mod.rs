@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::hosts::Host;
-use super::network::{Network, Opened, Socket, Waker};
+use super::network::{Answer, Network, Opened, Socket, Waker};
 use crate::clock;
 use crate::parker::Parker;
 use server::{PeerId, Server};
@@ -60,9 +60,13 @@ impl Network for MemoryNetwork {
     }
 
     /// Any name stands for the ensemble, and the address is never used.
-    fn next_answer(&mut self) -> Option<(usize, io::Result<Vec<SocketAddr>>)> {
+    fn next_answer(&mut self) -> Option<Answer> {
         let nowhere = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
-        Some((self.looked_up.take()?, Ok(vec![nowhere])))
+        Some(Answer {
+            index: self.looked_up.take()?,
+            found: Ok(vec![nowhere]),
+            came: clock::now(),
+        })
     }
 
     fn connect(&mut self, _: &Host, _: SocketAddr) -> io::Result<Option<Opened>> {

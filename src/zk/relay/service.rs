@@ -11,7 +11,7 @@ use crate::parker::Parker;
 use crate::zk::codec::op;
 use crate::zk::hosts::Host;
 use crate::zk::jute::Inbox;
-use crate::zk::network::{Network, Opened, Socket, Waker};
+use crate::zk::network::{Answer, Network, Opened, Socket, Waker};
 use crate::zk::pending::Pending;
 use crate::zk::reply::Reply;
 use crate::zk::request::Request;
@@ -116,7 +116,7 @@ impl Network for Service {
         self.tcp.look_up(index, host);
     }
 
-    fn next_answer(&mut self) -> Option<(usize, io::Result<Vec<SocketAddr>>)> {
+    fn next_answer(&mut self) -> Option<Answer> {
         self.tcp.next_answer()
     }
 

@@ -42,6 +42,15 @@ impl Sasl {
         }
     }
 
+    /// How many bytes of credentials the user has given.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Sasl::Digest { user, password } => user.len() + password.len(),
+            #[cfg(feature = "kerberos")]
+            Sasl::Kerberos(_) => 0,
+        }
+    }
+
     /// Prepares the exchange for one connection to `host`. This may block on a KDC.
     #[cfg_attr(not(feature = "kerberos"), expect(unused_variables))]
     pub(crate) fn begin(&self, host: &str) -> io::Result<Exchange> {

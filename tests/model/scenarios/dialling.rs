@@ -103,3 +103,65 @@ fn after_an_expiry_a_new_session_waits_until_the_name_resolves_again() {
         assert_eq!(route.new_sessions().len(), 2);
     });
 }
+
+#[test]
+fn a_slow_look_up_ends_the_try_of_a_silent_address_that_the_name_has_left() {
+    explore(|_, _| {
+        let (route, [old, new, _]) = (Route::new(), addresses());
+        route.resolve_to(&[old]);
+        let held = mutex(&connect_to(route, "zk.test"));
+        let guard = held.lock().unwrap();
+        thread::sleep(SECOND + less_than(SESSION / 2));
+        route.resolve_to(&[new]);
+        route.delay_lookups(SECOND / 10 + less_than(SECOND / 2));
+        route.set(old, Condition::Silent);
+        thread::sleep(SESSION);
+        assert_eq!(route.dialled(), [old, old, new]);
+        assert_eq!(kind(guard.unlock()), Ok(()));
+    });
+}
+
+#[test]
+fn a_connect_that_the_kernel_forbids_is_an_outage_and_no_refusal_of_credentials() {
+    explore(|_, _| {
+        let (route, [address, ..]) = (Route::new(), addresses());
+        route.set(address, Condition::Firewalled);
+        let client = route.builder("192.0.2.1").connect_lazy().unwrap();
+        let visitor = visit(&mutex(&client), patient());
+        thread::sleep(SECOND);
+        route.set(address, Condition::Working);
+        assert_eq!(visitor.join().unwrap(), Ok(()));
+    });
+}
+
+#[test]
+fn a_holder_that_gets_no_further_than_the_handshake_lets_its_session_expire() {
+    explore(|a, b| {
+        let (route, held, [address, ..]) = (Route::of(a), mutex(a), addresses());
+        let guard = held.lock().unwrap();
+        route.set(address, Condition::HangingUp);
+        let rival = visit(&mutex(b), Wait::timeout(SESSION * 3));
+        assert_eq!(rival.join().unwrap(), Ok(()));
+        assert_eq!(kind(guard.unlock()), Err(ErrorKind::Lost));
+
+        // With nothing left to strand, it goes on dialling without a break.
+        thread::sleep(SESSION * 2 + less_than(SESSION * 4));
+        route.set(address, Condition::Working);
+        thread::sleep(SECOND * 3 / 2);
+        assert_eq!(a.state(), State::Connected);
+    });
+}
+
+#[test]
+fn try_lock_in_a_plain_outage_does_not_blame_the_size_of_its_request() {
+    explore(|_, _| {
+        let builder = Route::new().builder("192.0.2.1,192.0.2.2,192.0.2.3");
+        let client = builder.connect().unwrap();
+        Route::of(&client).silence();
+        let error = mutex(&client).try_lock().map(drop).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unavailable);
+        assert!(!error.to_string().contains("maxbuffer"), "{error}");
+        Route::of(&client).mend();
+        thread::sleep(SESSION);
+    });
+}

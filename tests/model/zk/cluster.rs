@@ -149,6 +149,10 @@ impl Cluster {
         let Some(peer) = pipe.peer else {
             return;
         };
+        if pipe.session.is_some() && route.condition(pipe.address) == Condition::HangingUp {
+            route.driver.unpark();
+            return self.reset(id);
+        }
         let mut bytes = Vec::new();
         if let Some(session) = pipe.session {
             let mut header = Reader(&frame);

@@ -36,6 +36,8 @@ mod reply;
 mod request;
 #[path = "../../../src/zk/server_codec.rs"]
 mod server_codec;
+#[path = "../../../src/zk/stranding.rs"]
+mod stranding;
 #[path = "../../../src/zk/window.rs"]
 mod window;
 #[path = "../../../src/zk/wire.rs"]

@@ -23,6 +23,10 @@ pub(crate) enum Condition {
     Silent,
     /// A connect fails at once.
     Refusing,
+    /// The client's own kernel does not permit the connect.
+    Firewalled,
+    /// A new connection gets its session, and then the server hangs up, as on wrong credentials.
+    HangingUp,
     /// A new connection leads to another ensemble.
     Stranger,
 }
@@ -35,6 +39,8 @@ pub(super) struct RouteState {
     pub max_timeout: Duration,
     /// What any name resolves to. If it is empty, a look-up fails.
     pub dns: Vec<SocketAddr>,
+    /// How long a look-up takes.
+    pub dns_delay: Duration,
     /// That of the addresses which have none of their own.
     condition: Condition,
     conditions: BTreeMap<SocketAddr, Condition>,
@@ -86,6 +92,10 @@ impl Route {
 
     pub(crate) fn resolve_to(self, addresses: &[SocketAddr]) {
         self.with(|state| state.dns = addresses.into());
+    }
+
+    pub(crate) fn delay_lookups(self, delay: Duration) {
+        self.with(|state| state.dns_delay = delay);
     }
 
     /// Leaves an open connection open.

@@ -8,14 +8,18 @@ use std::time::{Duration, Instant};
 
 use super::cluster::{Cluster, Pipe, frames, with_length};
 use super::hosts::Host;
-use super::network::{Network, Opened, Socket, Waker};
+use super::network::{Answer, Network, Opened, Socket, Waker};
 use super::route::Condition;
+use crate::clock;
 use crate::parker::Parker;
+
+const EACCES: i32 = 13;
 
 pub(crate) struct SimulatedNetwork {
     route: usize,
     parker: Arc<Parker>,
-    lookups: VecDeque<usize>,
+    /// Each with the time of its answer.
+    lookups: VecDeque<(usize, Instant)>,
 }
 
 impl SimulatedNetwork {
@@ -48,22 +52,32 @@ impl Network for SimulatedNetwork {
     }
 
     fn look_up(&mut self, index: usize, _: &Host) {
-        self.lookups.push_back(index);
+        let delay = Cluster::with(|cluster| cluster.routes[self.route].dns_delay);
+        self.lookups.push_back((index, Instant::now() + delay));
     }
 
-    fn next_answer(&mut self) -> Option<(usize, io::Result<Vec<SocketAddr>>)> {
-        let index = self.lookups.pop_front()?;
+    fn next_answer(&mut self) -> Option<Answer> {
+        self.lookups
+            .front()
+            .filter(|(_, due)| *due <= Instant::now())?;
+        let (index, due) = self.lookups.pop_front()?;
         let found = Cluster::with(|cluster| cluster.routes[self.route].dns.clone());
         let found = Some(found).filter(|found| !found.is_empty());
-        Some((index, found.ok_or(ErrorKind::NotFound.into())))
+        Some(Answer {
+            index,
+            found: found.ok_or(ErrorKind::NotFound.into()),
+            came: clock::now() - due.elapsed(),
+        })
     }
 
     fn connect(&mut self, _: &Host, address: SocketAddr) -> io::Result<Option<Opened>> {
         Cluster::with(|cluster| {
             let route = &mut cluster.routes[self.route];
             route.dialled.push(address);
-            if route.condition(address) == Condition::Refusing {
-                return Err(ErrorKind::ConnectionRefused.into());
+            match route.condition(address) {
+                Condition::Refusing => return Err(ErrorKind::ConnectionRefused.into()),
+                Condition::Firewalled => return Err(io::Error::from_raw_os_error(EACCES)),
+                _ => {}
             }
             let socket = Box::new(SimulatedSocket(cluster.open(self.route, address)));
             Ok(Some(Opened { socket, sasl: None }))
@@ -76,7 +90,15 @@ impl Network for SimulatedNetwork {
             ours.filter_map(|pipe| next_arrival(cluster, pipe)).min()
         });
         let now = Instant::now();
-        let alarm = arrival.into_iter().chain(now.checked_add(timeout)).min();
+        let answer = self
+            .lookups
+            .front()
+            .map(|(_, due)| *due)
+            .filter(|due| *due > now);
+        let alarm = [arrival, answer, now.checked_add(timeout)]
+            .into_iter()
+            .flatten()
+            .min();
         if alarm.is_none_or(|alarm| alarm > now) {
             self.parker.park(alarm);
         }

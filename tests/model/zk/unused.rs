@@ -81,6 +81,10 @@ pub(super) mod sasl {
     pub(crate) enum Exchange {}
 
     impl Sasl {
+        pub(crate) fn size(&self) -> usize {
+            0
+        }
+
         pub(crate) fn check(&self) -> crate::Result<()> {
             unreachable!("the in-memory server has no SASL")
         }

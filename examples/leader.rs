@@ -58,9 +58,7 @@ fn campaign(client: &Client, shutdown: &Cancel) -> zklock::Result<()> {
     loop {
         let term = office.lock_with(Wait::forever().cancel_on(shutdown))?;
         let lease = term.lease();
-        // This fails if the lease has ended already.
-        let Ok(token) = lease.token() else { continue };
-        println!("{name} leads with token {token}");
+        println!("{name} leads with token {}", lease.token()?);
         println!("{name} stops: {}", lead(&lease, shutdown));
         // The next leader starts only now that the work has stopped.
         drop(term);
@@ -78,7 +76,11 @@ fn lead(lease: &Lease, shutdown: &Cancel) -> &'static str {
             recv(terminated) -> _ => return "it is shutting down",
             // A step of work goes here. A pause can strike at any point in it, so pass the token
             // to storage that refuses an older one.
-            recv(work) -> _ => {}
+            recv(work) -> _ => {
+                if !lease.is_held() {
+                    return "its lease ended";
+                }
+            }
         }
     }
 }

@@ -81,7 +81,7 @@ pub(super) fn find<'a, T: Serialize + DeserializeOwned>(
     let report = Report::of::<T>(stored.text);
     let mut prober = Prober {
         stored,
-        expected: encoded,
+        expected: None,
         outline_as: outline_as::<T>,
         probes_left: (PROBED_BYTES / stored.text.len()).clamp(MIN_PROBES, MAX_PROBES),
     };
@@ -257,7 +257,8 @@ impl Report {
 
 struct Prober<'a> {
     stored: &'a Node<'a>,
-    expected: &'a Node<'a>,
+    /// The outline of what the type makes of `stored`, once a probe has needed it.
+    expected: Option<Option<u64>>,
     outline_as: fn(&[u8]) -> Option<u64>,
     probes_left: usize,
 }
@@ -308,6 +309,8 @@ impl<'a> Prober<'a> {
         self.probes_left -= 1;
         let edits = fields.iter().map(|f| (f.member.value.span(), NONSENSE));
         let probe = self.stored.splice(edits.collect());
-        (self.outline_as)(probe.as_bytes()).is_some_and(|seen| seen == self.expected.outline())
+        let (outline_as, stored) = (self.outline_as, self.stored.text.as_bytes());
+        let expected = *self.expected.get_or_insert_with(|| outline_as(stored));
+        expected.is_some() && outline_as(probe.as_bytes()) == expected
     }
 }

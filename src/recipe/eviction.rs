@@ -27,17 +27,21 @@ pub(crate) fn evict(call: &Call<'_>, contender: &Contender) -> Result<bool> {
     if !write_into(call, contender, EVICT)? {
         return Ok(false);
     }
-    // A zklock client ends its lease, and only then deletes the node.
-    let end = Instant::now() + ANSWER_TIMEOUT + 4 * call.round_trip();
-    while !watch[0].is_gone() && Instant::now() < end {
-        let epoch = call.retry(|epoch| Watch::arm(call, epoch, &watch).map(|()| epoch))?;
-        call.await_rival_or(end, UNANSWERED, || watch[0].has_fired(epoch).then_some(()))?;
-    }
     let delete = |path, node: &Node| {
         let version = Some(node.stat.version);
         Some(Request::Delete { path, version })
     };
-    call.retry(|epoch| change(call, epoch, contender, delete))?;
+    // A zklock client ends its lease, and only then deletes the node. Its time to do so starts again
+    // with each connection, since what has cut us off may have cut it off too.
+    call.retry(|epoch| {
+        let end = Instant::now() + ANSWER_TIMEOUT + 4 * call.round_trip();
+        let is_connected = || call.session.epoch() == Some(epoch);
+        while !watch[0].is_gone() && Instant::now() < end && is_connected() {
+            Watch::arm(call, epoch, &watch)?;
+            call.await_rival_or(end, UNANSWERED, || watch[0].has_fired(epoch).then_some(()))?;
+        }
+        change(call, epoch, contender, delete)
+    })?;
     Ok(true)
 }
 

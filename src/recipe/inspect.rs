@@ -106,6 +106,8 @@ impl<'a> Snapshot<'a> {
         for (path, reply) in paths.into_iter().zip(replies) {
             if self.found(path.full(), &reply)? {
                 (self.listings).insert(path.full().clone(), (path, reply.names()?));
+            } else {
+                self.listings.remove(path.full());
             }
         }
         Ok(())
@@ -121,6 +123,43 @@ impl<'a> Snapshot<'a> {
             };
             paths.extend(names.iter().filter(is_wanted).map(|it| directory.child(it)));
         }
+        self.read(paths)?;
+        self.confirm_marks()
+    }
+
+    /// A robust lock that changes hands between its listing and the read of its mark seems to have a
+    /// mark and no holder. So such a mark counts only if it outlasts a second look at the holders.
+    fn confirm_marks(&mut self) -> Step<()> {
+        let doubtful = |(directory, _): &(LockPath, Names)| {
+            let mark = self.nodes.get(&directory.child(POISON))?.stat;
+            (mark.version == 0 && self.status(directory).poisoned_by.is_some())
+                .then(|| (directory.clone(), mark.czxid))
+        };
+        let (directories, births): (Vec<_>, Vec<_>) =
+            self.listings.values().filter_map(doubtful).unzip();
+        if directories.is_empty() {
+            return Ok(());
+        }
+        self.list(directories.clone())?;
+        let mut contenders = Vec::new();
+        for directory in &directories {
+            let names = self.names(directory);
+            let names = names.iter().filter(|it| name::parse(it).is_some());
+            contenders.extend(names.map(|it| directory.child(it)));
+        }
+        self.read(contenders)?;
+        let marks = Vec::from_iter(directories.iter().map(|it| it.child(POISON)));
+        self.read(marks.clone())?;
+        for (path, czxid) in marks.iter().zip(births) {
+            let is_new = |mark: &Node| mark.stat.version == 0 && mark.stat.czxid != czxid;
+            if self.nodes.get(path).is_some_and(is_new) {
+                self.nodes.remove(path);
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, paths: Vec<Arc<str>>) -> Step<()> {
         let requests = paths.iter().cloned().map(Request::get).collect();
         for (path, reply) in paths
             .into_iter()
@@ -128,6 +167,8 @@ impl<'a> Snapshot<'a> {
         {
             if self.found(&path, &reply)? {
                 self.nodes.extend(reply.node()?.map(|node| (path, node)));
+            } else {
+                self.nodes.remove(&path);
             }
         }
         Ok(())

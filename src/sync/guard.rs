@@ -2,13 +2,14 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::time::Instant;
 
 use super::member::{Part, Share};
 use super::raw::{Change, Exit, RawGuard};
 use super::value::Differ;
 use crate::error::{ErrorKind, Result};
 use crate::recipe::PendingRemovals;
-use crate::session::Lease;
+use crate::session::{GRACE, Lease};
 use crate::wait::Wait;
 
 /// `V` is how the guard reaches the value.
@@ -67,6 +68,15 @@ impl<V: Deref> Guard<V> {
         self.release(Exit::Unlock)
     }
 
+    /// For a call that has been cancelled: waits for a silent server only if it has a change to write.
+    pub(super) fn unlock_in_a_hurry(mut self) -> Result<()> {
+        if !matches!(self.own_change(Exit::Unlock), Ok(None)) {
+            return self.unlock();
+        }
+        self.abandon().wait_until(Instant::now() + GRACE);
+        Ok(())
+    }
+
     #[cfg(feature = "serde")]
     pub(super) fn save(&mut self) -> Result<()> {
         self.raw().save(self.own_change(Exit::Unlock))
@@ -119,10 +129,13 @@ impl<V: Deref> Guard<V> {
         let raw = self.raw();
         let is_enlisted = || raw.grant().value().is_some_and(|it| it.is_enlisted());
         match exit {
-            _ if self.differ.is_none() || raw.is_unwinding() || raw.lease.is_inherited() => {
-                Ok(None)
-            }
-            Exit::Drop if is_enlisted() || !raw.is_alone() => Ok(None),
+            _ if self.differ.is_none() || raw.lease.is_inherited() => Ok(None),
+            Exit::Drop if raw.is_unwinding() || is_enlisted() || !raw.is_alone() => Ok(None),
+            // From a destructor. `Ok` would say that the change has been written.
+            Exit::Unlock if raw.is_unwinding() => self.change()?.map_or(Ok(None), |_| {
+                let cause = "its holder is panicking, so nothing was written";
+                Err(raw.lock.path.error(ErrorKind::Poisoned, cause))
+            }),
             Exit::Unlock if is_enlisted() => {
                 let cause = "a guard cannot write by itself inside a multi-lock's update";
                 Err(raw.lock.path.error(ErrorKind::InvalidInput, cause))

@@ -159,7 +159,10 @@ impl<L: Members> ZkMultiLock<L> {
         let mut guards = self.lock_with(wait)?;
         let enlisted = L::parts(&mut guards).into_iter().map(|part| part.enlist());
         let grants = enlisted.collect::<Result<Vec<_>>>()?;
-        let result = change(&mut guards)?;
+        let result = change(&mut guards);
+        // A guard that has been moved in must not write when it is dropped, either.
+        (L::parts(&mut guards).into_iter()).for_each(|part| drop(part.enlist()));
+        let result = result?;
 
         let mut members = Vec::new();
         for part in L::parts(&mut guards) {

@@ -551,7 +551,10 @@ pub(super) fn unlocked<'a, T, S, R>(
     mut relock: Wait,
     between: impl FnOnce() -> Result<R>,
 ) -> Result<(ZkMutexGuard<'a, T, S>, R)> {
-    guard.guard.unlock()?;
+    match relock.cancel.as_ref().is_some_and(|it| it.is_cancelled()) {
+        true => guard.guard.unlock_in_a_hurry()?,
+        false => guard.guard.unlock()?,
+    }
     let result = between()?;
     relock.accepts_poison |= guard.accepts_poison;
     Ok((guard.owner.lock(&relock, Marking::Now)?, result))

@@ -147,3 +147,30 @@ fn only_looking_at_the_initial_value_stores_nothing() {
         assert_eq!(stored_text(path), None);
     });
 }
+
+#[test]
+fn a_save_from_a_destructor_during_a_panic_does_not_claim_to_have_written() {
+    struct OnDrop<F: FnMut()>(F);
+    impl<F: FnMut()> Drop for OnDrop<F> {
+        fn drop(&mut self) {
+            self.0()
+        }
+    }
+    each_flavour(|flavour, path| {
+        let (lock, mut outcomes) = (flavour.open(path, 0), Vec::new());
+        let unwound = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            let mut guard = lock.lock().ok();
+            let _checkpoint = OnDrop(|| {
+                let mut guard = guard.take().unwrap();
+                *guard = 1;
+                outcomes.extend([guard.save(), guard.unlock()]);
+            });
+            std::panic::resume_unwind(Box::new(()));
+        }));
+        assert!(unwound.is_err());
+        assert_eq!((outcomes.len(), stored_text(path)), (2, None));
+        for outcome in outcomes {
+            fails(outcome, ErrorKind::Poisoned);
+        }
+    });
+}

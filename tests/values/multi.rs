@@ -187,3 +187,16 @@ fn one_value_that_cannot_be_stored_keeps_the_others_unwritten() {
     fails_saying(outcome, ErrorKind::InvalidInput, &[b.path()]);
     assert_eq!((*a.lock().unwrap(), *b.lock().unwrap()), (0.5, 0.5));
 }
+
+#[test]
+fn a_guard_that_is_moved_into_an_update_writes_nothing_either() {
+    let [a, stranger] = pairs(&client()).into_iter().next().unwrap();
+    let multi = ZkMultiLock::new([&a].to_vec()).unwrap();
+    let outcome = multi.update(patiently(), |guards| {
+        guards[0] = stranger.lock()?;
+        *guards[0] += 1;
+        Result::<()>::Ok(())
+    });
+    fails(outcome, ErrorKind::InvalidInput);
+    assert_eq!(stored_text(stranger.path()), None);
+}

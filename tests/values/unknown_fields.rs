@@ -160,3 +160,24 @@ fn a_reordered_array_is_refused_with_nothing_written() {
         assert_eq!(lock.lock().unwrap().lines[0].sku, 1);
     });
 }
+
+#[test]
+fn a_field_survives_a_second_write_of_a_type_that_does_not_read_back_all_that_it_writes() {
+    #[derive(Default, Deserialize, Serialize)]
+    struct Audited {
+        #[serde(flatten)]
+        order: Order,
+        #[serde(skip_deserializing)]
+        log: Vec<u32>,
+    }
+    let path = unique_path("unknown");
+    store_newer(&path);
+    let lock = ZkMutex::stored(&client(), &path, Audited::default()).unwrap();
+    let lock = lock.keep_unknown_fields();
+    let mut guard = lock.lock().unwrap();
+    guard.log.push(1);
+    zklock::ZkMutexGuard::save(&mut guard).unwrap();
+    guard.order.total += 1;
+    guard.unlock().unwrap();
+    assert!(stored_text(&path).unwrap().contains("coupon"));
+}

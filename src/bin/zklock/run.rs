@@ -180,9 +180,11 @@ impl Run {
         client: &Client,
         lease: &Lease,
     ) -> Result<u8, Failure> {
-        let token = supervisor.signals.during(Some(client), || lease.token())?;
+        if !lease.is_held() {
+            return Err(Failure::lost_early(&self.path));
+        }
         let status = supervisor.run(Job {
-            command: self.command(token),
+            command: self.command(lease.token()?),
             lease,
             // A lease ends at least a tenth of the timeout before its session can.
             kill_after: self.kill_after.unwrap_or(client.session_timeout() / 20),

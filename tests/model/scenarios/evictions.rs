@@ -83,3 +83,42 @@ fn a_request_to_release_arrives_across_a_reconnect_and_leaves_the_lock_held() {
         assert_eq!(kind(guard.unlock()), Ok(()));
     });
 }
+
+#[test]
+fn an_outage_of_the_servers_does_not_count_against_a_holders_time_to_answer() {
+    explore(|a, b| {
+        let held = mutex(a);
+        let guard = held.lock().unwrap();
+        Route::of(a).cut();
+        let evictor = evict(b, holder(b));
+        thread::sleep(MOMENT);
+        Route::of(b).cut();
+        thread::sleep(SECOND * 5 / 2);
+        Route::of(b).mend();
+        thread::sleep(SECOND / 4);
+        assert_eq!(Cluster::contenders().len(), 1);
+        Route::of(a).mend();
+        assert!(evictor.join().unwrap());
+        assert!(!guard.lease().is_held());
+    });
+}
+
+#[test]
+fn a_robust_lock_that_changes_hands_is_never_listed_as_poisoned() {
+    explore(|a, b| {
+        let robust = |client| Arc::new(ZkMutex::new(client, "/lock", ()).unwrap().robust());
+        let (first, second) = (robust(a), robust(b));
+        let guard = first.lock().unwrap();
+        let onlooker = connect();
+        Route::of(&onlooker).set_latency(LEG);
+        let onlooker = thread::spawn(move || match sim::pick(2) {
+            0 => onlooker.status("/lock").unwrap(),
+            _ => onlooker.locks("/").unwrap().pop(),
+        });
+        thread::sleep(less_than(LEG * 8));
+        drop(guard);
+        let _guard = second.lock().unwrap();
+        let status = onlooker.join().unwrap();
+        assert_eq!(status.and_then(|it| it.poisoned_by), None);
+    });
+}

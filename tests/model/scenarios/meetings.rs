@@ -140,3 +140,21 @@ fn the_last_party_releases_the_others() {
         join(fault);
     });
 }
+
+#[test]
+fn a_cancel_ends_a_condvars_wait_that_began_on_a_silent_network() {
+    explore(|a, _| {
+        let (held, cancel) = (mutex(a), Cancel::new());
+        let condvar = crate::ZkCondvar::new(a, "/changed").unwrap();
+        let (guard, wait) = (held.lock().unwrap(), Wait::forever().cancel_on(&cancel));
+        Route::of(a).silence();
+        let start = Instant::now();
+        thread::spawn(move || (thread::sleep(SECOND), cancel.cancel()));
+        assert_eq!(
+            kind(condvar.wait_with(guard, wait)),
+            Err(ErrorKind::Cancelled)
+        );
+        assert!(start.elapsed() < SECOND + SECOND / 10 + MOMENT);
+        Route::of(a).mend();
+    });
+}

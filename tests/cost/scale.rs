@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use zklock::testing::{FaultProxy, Request};
 use zklock::{Client, ZkMutex};
@@ -153,10 +153,52 @@ fn an_idle_client_uses_next_to_no_cpu() {
         let _client = probe.connect(USUAL);
         let after = Usage::now();
         let threads = after.threads - before.threads;
-        assert!(threads <= 16, "{threads} threads");
+        assert!(threads <= 7, "{threads} threads");
         probe.stay();
     }
     let cpu = Subject::start(common::server().address()).0.cpu_percent();
     report(format!("idle: {cpu:.3}% of a core"));
     assert!(cpu < 0.5);
+}
+
+#[test]
+fn listing_many_locks_takes_three_requests_for_each() {
+    let (count, prefix) = (size(1000, 10_000), common::unique_path("listed"));
+    let connect = |address: &str| Client::builder(address).session_timeout(STEADY).connect();
+    let owner = connect(common::server().address()).unwrap();
+    let mutex = |n| ZkMutex::new(&owner, &format!("{prefix}/{n}"), ()).unwrap();
+    let mutexes: Vec<_> = (0..count).map(mutex).collect();
+    let _guards: Vec<_> = mutexes.iter().map(|it| it.lock().unwrap()).collect();
+
+    let proxy = common::proxy();
+    let (onlooker, requests) = (connect(proxy.address()).unwrap(), proxy.requests());
+    assert_eq!(onlooker.locks(&prefix).unwrap().len(), count);
+    let sent = requests.try_iter().filter(|r| !r.is_heartbeat()).count();
+    // The size of its listing, the listing, and the holder.
+    assert!(sent <= 3 * count + 2, "{sent} requests");
+
+    let onlooker = connect(common::server().address()).unwrap();
+    let took = median_time(size(1, 5), || onlooker.locks(&prefix).unwrap());
+    report(format!("listing {count} locks: {took:.2?}"));
+}
+
+#[test]
+fn an_in_memory_client_opens_ready_for_use() {
+    let took = median_time(size(1, 101), || {
+        let client = Client::in_memory();
+        assert_eq!(client.state(), zklock::State::Connected);
+        client
+    });
+    report(format!("opening an in-memory client: {took:.0?}"));
+}
+
+/// For a report only. Dropping the result of `work` is not counted.
+fn median_time<T>(rounds: usize, work: impl Fn() -> T) -> Duration {
+    let time = |_| {
+        let (start, _result) = (Instant::now(), work());
+        start.elapsed()
+    };
+    let mut times: Vec<_> = (0..rounds).map(time).collect();
+    times.sort();
+    times[rounds / 2]
 }

@@ -22,7 +22,8 @@ impl Retry {
     /// pauses add up to, `base × (2^max_retries − 1)`, counted from the first failed round.
     ///
     /// To notice a server's return soon, the client never pauses much longer than a second, and
-    /// while a lease can still be saved, no longer than a fifteenth of the session timeout.
+    /// while a lease can still be saved, no longer than a fifteenth of the session timeout. It stays
+    /// away for longer only to let a session expire that the servers resume but do not serve.
     pub fn exponential(base: Duration, max_retries: u32) -> Retry {
         let pauses = 2u32.checked_pow(max_retries).map(|n| n - 1);
         let patience = pauses.and_then(|n| base.checked_mul(n));

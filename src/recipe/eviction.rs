@@ -33,8 +33,11 @@ pub(crate) fn evict(call: &Call<'_>, contender: &Contender) -> Result<bool> {
     };
     // A zklock client ends its lease, and only then deletes the node. Its time to do so starts again
     // with each connection, since what has cut us off may have cut it off too.
+    let mut timer = None;
     call.retry(|epoch| {
+        timer.take_if(|(started_in, _)| *started_in != epoch);
         let end = Instant::now() + ANSWER_TIMEOUT + 4 * call.round_trip();
+        let (_, end) = *timer.get_or_insert((epoch, end));
         let is_connected = || call.session.epoch() == Some(epoch);
         while !watch[0].is_gone() && Instant::now() < end && is_connected() {
             Watch::arm(call, epoch, &watch)?;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use super::member::{Part, Share};
@@ -70,11 +71,12 @@ impl<V: Deref> Guard<V> {
 
     /// For a call that has been cancelled: waits for a silent server only if it has a change to write.
     pub(super) fn unlock_in_a_hurry(mut self) -> Result<()> {
-        if !matches!(self.own_change(Exit::Unlock), Ok(None)) {
+        if self.raw().lease.is_inherited() || !matches!(self.own_change(Exit::Unlock), Ok(None)) {
             return self.unlock();
         }
+        let ended = self.raw().end_unchanged();
         self.abandon().wait_until(Instant::now() + GRACE);
-        Ok(())
+        ended
     }
 
     #[cfg(feature = "serde")]
@@ -131,11 +133,17 @@ impl<V: Deref> Guard<V> {
         match exit {
             _ if self.differ.is_none() || raw.lease.is_inherited() => Ok(None),
             Exit::Drop if raw.is_unwinding() || is_enlisted() || !raw.is_alone() => Ok(None),
-            // From a destructor. `Ok` would say that the change has been written.
-            Exit::Unlock if raw.is_unwinding() => self.change()?.map_or(Ok(None), |_| {
-                let cause = "its holder is panicking, so nothing was written";
-                Err(raw.lock.path.error(ErrorKind::Poisoned, cause))
-            }),
+            // From a destructor, where `Ok` would say that the change has been written, and a second
+            // panic in the user's `Serialize` would abort the process.
+            Exit::Unlock if raw.is_unwinding() => {
+                match catch_unwind(AssertUnwindSafe(|| self.change())) {
+                    Ok(Ok(None)) => Ok(None),
+                    _ => {
+                        let cause = "its holder is panicking, so nothing was written";
+                        Err(raw.lock.path.error(ErrorKind::Poisoned, cause))
+                    }
+                }
+            }
             Exit::Unlock if is_enlisted() => {
                 let cause = "a guard cannot write by itself inside a multi-lock's update";
                 Err(raw.lock.path.error(ErrorKind::InvalidInput, cause))

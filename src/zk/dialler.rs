@@ -62,8 +62,8 @@ enum Lookup {
 struct Address {
     socket: SocketAddr,
     is_tried: bool,
-    /// Its latest try was made before a look-up had confirmed it.
-    was_unconfirmed: bool,
+    /// Its server has said that the session has expired, and was not believed for want of a look-up.
+    is_doubted: bool,
     failed_at: Option<Moment>,
 }
 
@@ -90,7 +90,7 @@ impl Address {
         Address {
             socket,
             is_tried: false,
-            was_unconfirmed: false,
+            is_doubted: false,
             failed_at: None,
         }
     }
@@ -200,7 +200,7 @@ impl Dialler {
             }
         }
         let (_, name, is_confirmed, address) = candidates.into_iter().min_by_key(|it| it.0)?;
-        (address.is_tried, address.was_unconfirmed) = (true, !is_confirmed);
+        address.is_tried = true;
         Some(Target {
             name,
             address: address.socket,
@@ -208,21 +208,21 @@ impl Dialler {
         })
     }
 
-    /// A name that stops resolving keeps the addresses that it had, unconfirmed.
+    /// A name that stops resolving keeps the addresses that it had, unconfirmed. Returns whether a
+    /// [doubted](Self::doubt) address has been confirmed. It is then next, and had better not wait.
     pub(super) fn resolved(
         &mut self,
         name: usize,
         found: io::Result<Vec<SocketAddr>>,
         now: Moment,
-    ) {
-        let name = &mut self.names[name];
+    ) -> bool {
+        let (name, mut is_urgent) = (&mut self.names[name], false);
         match found {
             Ok(found) => {
                 name.lookup = Lookup::Answered(now);
                 name.addresses.retain(|known| found.contains(&known.socket));
-                // Its server may have said that the session has expired, and was not believed.
-                for address in &mut name.addresses {
-                    address.is_tried &= !std::mem::take(&mut address.was_unconfirmed);
+                for address in name.addresses.iter_mut().filter(|it| it.is_doubted) {
+                    (*address, is_urgent) = (Address::new(address.socket), true);
                 }
                 for socket in found {
                     if name.addresses.iter().all(|known| known.socket != socket) {
@@ -235,6 +235,14 @@ impl Dialler {
                 let cause = format!("the name does not resolve: {error}");
                 name.error = Some(io::Error::other(cause));
             }
+        }
+        is_urgent
+    }
+
+    /// An unconfirmed address has refused the session. It is asked again once it is confirmed.
+    pub(super) fn doubt(&mut self, target: Target) {
+        if let Some(address) = self.address(target) {
+            address.is_doubted = true;
         }
     }
 
@@ -261,7 +269,10 @@ impl Dialler {
         if let Some(address) = self.address(target) {
             address.failed_at = Some(now);
         }
-        self.names.iter_mut().for_each(|name| name.error = None);
+        for name in &mut self.names {
+            name.error = None;
+            (name.addresses.iter_mut()).for_each(|it| it.is_doubted = false);
+        }
         let pause = if lasted > STABLE || self.pauses == 0 {
             self.pauses = u32::from(lasted <= STABLE);
             Duration::ZERO
@@ -352,6 +363,7 @@ mod tests {
         assert!(matches!(next(&mut dialler, 5000), Next::LookUp(0)));
         let early = target(next(&mut dialler, 5060));
         assert!(!early.is_confirmed);
+        dialler.doubt(early);
         dialler.failed(early, io::Error::other("refused"), at(5061));
         assert!(matches!(next(&mut dialler, 5061), Next::RoundFailed(_)));
         dialler.resolved(0, Ok(vec![address]), at(5100));

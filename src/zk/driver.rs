@@ -144,15 +144,16 @@ impl Driver {
         }
     }
 
-    /// Hands finished look-ups to the dialler, and stops waiting for an address that they lack.
+    /// Hands finished look-ups to the dialler. An attempt that has had no answer yet is given up if
+    /// they lack its address, or confirm one that has answered.
     fn take_answers(&mut self) {
         while let Some(answer) = self.network.next_answer() {
-            (self.dialler).resolved(answer.index, answer.found, answer.came);
+            let is_urgent = (self.dialler).resolved(answer.index, answer.found, answer.came);
             let is_stale = (self.attempt.as_ref()).is_some_and(|it| !self.dialler.knows(it.target));
             let has_answered =
                 (self.wire.0.lock().as_ref()).is_some_and(|it| it.connection.is_past_handshake());
-            if is_stale && !has_answered {
-                self.hang_up(io::Error::other("the name has moved to another address"));
+            if (is_stale || is_urgent) && !has_answered {
+                self.hang_up(io::Error::other("a look-up has given a better address"));
             }
         }
     }
@@ -182,7 +183,8 @@ impl Driver {
 
     fn stay_away_if_stranded(&mut self, now: Moment) {
         let stranding = (self.stranding.as_mut()).filter(|_| self.observer.has_nodes());
-        if let Some(silence) = stranding.and_then(|it| it.take_silence(self.history.epoch.timeout))
+        if let Some(silence) =
+            stranding.and_then(|it| it.take_silence(now, self.history.epoch.timeout))
         {
             warn!(
                 "the servers resume the session but do not serve it; not dialling for {silence:.1?}, so that it expires and its locks come free"
@@ -310,6 +312,7 @@ impl Driver {
                 );
                 metrics::count(Event::SessionExpiry);
             }
+            Notice::Refused if !attempt.target.is_confirmed => self.dialler.doubt(attempt.target),
             Notice::Refused => {}
             Notice::NotZooKeeper if !std::mem::replace(&mut self.has_warned_of_server, true) => {
                 warn!(

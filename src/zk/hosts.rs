@@ -92,7 +92,8 @@ fn stray_character(chroot: &str) -> Option<char> {
             ' ' => {
                 !(before.ends_with(char::is_alphanumeric)
                     && after.starts_with(char::is_alphanumeric))
-                    || (after.find('/')).is_some_and(|at| after[at..].starts_with(before))
+                    || (after.split(' '))
+                        .any(|word| word.find('/').is_some_and(|at| word[at..] == *before))
             }
             // A Windows variable. A name of two letters is more likely percent-encoding.
             '%' => after.split_once('%').is_some_and(|(name, _)| {
@@ -167,7 +168,7 @@ mod tests {
     #[test]
     fn an_unusual_chroot_that_is_meant_stays_as_it_is() {
         for chroot in [
-            "/my app/locks",
+            "/my app/my-locks",
             "/v1.2/50%",
             "/caf%C3%A9",
             "/team@home",

@@ -21,18 +21,22 @@ pub(super) struct Stranding {
 
 impl Stranding {
     pub(super) fn note_handshake(&mut self, now: Moment, timeout: Duration) {
-        let first = match self.handshakes {
-            Some((first, latest)) if now < latest + 2 * timeout => first,
-            _ => now,
-        };
+        self.forget_if_old(now, timeout);
+        let first = self.handshakes.map_or(now, |(first, _)| first);
         self.handshakes = Some((first, now));
     }
 
     /// How long to leave the servers alone, once the handshakes have gone on for a whole timeout.
     /// By then no lease is left to save.
-    pub(super) fn take_silence(&mut self, timeout: Duration) -> Option<Duration> {
+    pub(super) fn take_silence(&mut self, now: Moment, timeout: Duration) -> Option<Duration> {
+        self.forget_if_old(now, timeout);
         (self.handshakes).take_if(|(first, latest)| *first + timeout < *latest)?;
         self.silences = (self.silences + 1).min(MAX_DOUBLINGS);
         Some(timeout * (1 << self.silences))
+    }
+
+    /// A long enough gap has been a silence already.
+    fn forget_if_old(&mut self, now: Moment, timeout: Duration) {
+        (self.handshakes).take_if(|(_, latest)| *latest + 2 * timeout <= now);
     }
 }

@@ -148,14 +148,16 @@ fn only_looking_at_the_initial_value_stores_nothing() {
     });
 }
 
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0()
+    }
+}
+
 #[test]
 fn a_save_from_a_destructor_during_a_panic_does_not_claim_to_have_written() {
-    struct OnDrop<F: FnMut()>(F);
-    impl<F: FnMut()> Drop for OnDrop<F> {
-        fn drop(&mut self) {
-            self.0()
-        }
-    }
     each_flavour(|flavour, path| {
         let (lock, mut outcomes) = (flavour.open(path, 0), Vec::new());
         let unwound = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
@@ -173,4 +175,27 @@ fn a_save_from_a_destructor_during_a_panic_does_not_claim_to_have_written() {
             fails(outcome, ErrorKind::Poisoned);
         }
     });
+}
+
+#[test]
+fn an_unlock_from_a_destructor_survives_a_serializer_that_panics_again() {
+    #[derive(serde::Deserialize)]
+    struct Touchy(u32);
+    impl serde::Serialize for Touchy {
+        fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+            assert_eq!(self.0, 0, "only zero can be stored");
+            out.serialize_u32(self.0)
+        }
+    }
+    let path = crate::common::unique_path("touchy");
+    let lock = zklock::ZkMutex::stored(&client(), &path, Touchy(0)).unwrap();
+    let mut outcome = None;
+    let unwound = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        let mut guard = lock.lock().ok();
+        guard.as_mut().unwrap().0 = 1;
+        let _unlock = OnDrop(|| outcome = guard.take().map(|it| it.unlock()));
+        std::panic::resume_unwind(Box::new(()));
+    }));
+    assert!(unwound.is_err());
+    fails(outcome.unwrap(), ErrorKind::Poisoned);
 }

@@ -154,6 +154,13 @@ impl RawGuard {
         }
     }
 
+    /// Step 2 of [`release`](Self::release), for a guard with no change that will be abandoned.
+    pub(crate) fn end_unchanged(&self) -> Result<()> {
+        (self.lease.end()).inspect_err(|error| {
+            self.poison_if_failed(Some(error), false, Exit::Unlock);
+        })
+    }
+
     /// Leaves without writing, and without waiting for the server.
     pub(crate) fn abandon(&mut self) -> PendingRemovals {
         if !self.is_inside {

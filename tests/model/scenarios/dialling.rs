@@ -165,3 +165,56 @@ fn try_lock_in_a_plain_outage_does_not_blame_the_size_of_its_request() {
         thread::sleep(SESSION);
     });
 }
+
+/// From just too slow to be waited for, to slower than a try of a silent address.
+fn slow_look_up() -> Duration {
+    SECOND / 10 + less_than([SECOND, SESSION][sim::pick(2)])
+}
+
+#[test]
+fn slow_look_ups_of_silent_servers_end_in_unavailable() {
+    explore(|_, _| {
+        let route = Route::new();
+        route.resolve_to(&addresses()[..1 + sim::pick(3)]);
+        let client = connect_to(route, "zk.test");
+        route.delay_lookups(slow_look_up());
+        route.silence();
+        let visitor = visit(&mutex(&client), patient());
+        thread::sleep(SESSION * 12);
+        route.mend();
+        assert_eq!(visitor.join().unwrap(), Err(ErrorKind::Unavailable));
+        thread::sleep(SESSION * 3);
+    });
+}
+
+#[test]
+fn an_expiry_is_believed_beside_silent_servers_though_look_ups_are_slow() {
+    explore(|_, _| {
+        let (route, [one, other, _]) = (Route::new(), addresses());
+        route.resolve_to(&addresses());
+        let client = connect_to(route, "zk.test");
+        route.delay_lookups(slow_look_up());
+        route.set_latency(less_than(SECOND / 10));
+        route.set(one, Condition::Silent);
+        route.set(other, Condition::Silent);
+        route.expire();
+        thread::sleep(SESSION * 6);
+        assert_eq!(client.state(), State::Connected);
+        assert_eq!(route.new_sessions().len(), 2);
+    });
+}
+
+#[test]
+fn handshakes_of_long_ago_are_no_reason_to_stay_away() {
+    explore(|a, _| {
+        let (route, [address, ..]) = (Route::of(a), addresses());
+        route.set(address, Condition::HangingUp);
+        thread::sleep(SESSION * 2);
+        route.set(address, Condition::Refusing);
+        thread::sleep(SESSION * 3);
+        let visitor = visit(&mutex(a), Wait::timeout(SECOND * 5));
+        thread::sleep(SECOND * 2);
+        route.set(address, Condition::Working);
+        assert_eq!(visitor.join().unwrap(), Ok(()));
+    });
+}

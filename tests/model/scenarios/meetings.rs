@@ -158,3 +158,17 @@ fn a_cancel_ends_a_condvars_wait_that_began_on_a_silent_network() {
         Route::of(a).mend();
     });
 }
+
+#[test]
+fn a_cancelled_condvars_wait_still_tells_of_a_lost_lock() {
+    explore(|a, _| {
+        let (held, cancel) = (mutex(a), Cancel::new());
+        let condvar = crate::ZkCondvar::new(a, "/changed").unwrap();
+        let guard = held.lock().unwrap();
+        Route::of(a).expire();
+        thread::sleep(SECOND);
+        cancel.cancel();
+        let outcome = condvar.wait_with(guard, Wait::forever().cancel_on(&cancel));
+        assert_eq!(kind(outcome), Err(ErrorKind::Lost));
+    });
+}

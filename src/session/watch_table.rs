@@ -146,6 +146,10 @@ impl WatchTable {
     }
 }
 
+fn is_request(node: &Node) -> bool {
+    [REVOKE, EVICT].contains(&&*node.data)
+}
+
 impl Slot {
     fn note_deleted(&mut self) {
         self.dirty.take_if(|_| !self.watches_absence);
@@ -193,7 +197,7 @@ impl Watched {
 
     /// Takes the node out, if it was last seen with a request in it that is still to be answered.
     pub(super) fn take_request(&self) -> Option<Node> {
-        (self.state.lock().node).take_if(|node| [REVOKE, EVICT].contains(&&*node.data))
+        (self.state.lock().node).take_if(|node| is_request(node))
     }
 
     pub(crate) fn needs_arming(&self, connection: u64) -> bool {
@@ -214,7 +218,11 @@ impl Watched {
         if state.generation == generation {
             state.armed = state.armed.max(Some(connection));
         }
-        state.node = Some(node);
+        // Threads can hand in their replies out of order, and an old one must not hide a request.
+        let is_newer = |known: &Node| is_request(known) && known.stat.version > node.stat.version;
+        if !state.node.as_ref().is_some_and(is_newer) {
+            state.node = Some(node);
+        }
         is_revoked || is_evicted
     }
 
@@ -242,5 +250,31 @@ impl Watched {
             }
         }
         patient
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::zk::Stat;
+
+    #[test]
+    fn a_reply_that_is_handed_in_late_does_not_hide_an_eviction() {
+        let watched = Watched::new(&"/lock/node".into(), WatchKind::Node);
+        for (version, data) in [(1, EVICT), (0, b"identity")] {
+            let stat = Stat {
+                version,
+                ..Stat::default()
+            };
+            watched.finish_arming(
+                1,
+                0,
+                Node {
+                    data: data.into(),
+                    stat,
+                },
+            );
+        }
+        assert_eq!(*watched.take_request().unwrap().data, *EVICT);
     }
 }

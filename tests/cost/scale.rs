@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use zklock::testing::{FaultProxy, Request};
+use zklock::testing::{FaultProxy, Request, Server};
 use zklock::{Client, ZkMutex};
 
 use crate::common::{self, eventually, observer};
@@ -163,22 +163,24 @@ fn an_idle_client_uses_next_to_no_cpu() {
 
 #[test]
 fn listing_many_locks_takes_three_requests_for_each() {
-    let (count, prefix) = (size(1000, 10_000), common::unique_path("listed"));
+    let (count, prefix) = (size(1000, 10_000), "/listed");
+    let builder = size(Server::builder(), Server::builder().production());
+    let server = builder.start().unwrap();
     let connect = |address: &str| Client::builder(address).session_timeout(STEADY).connect();
-    let owner = connect(common::server().address()).unwrap();
+    let owner = connect(server.address()).unwrap();
     let mutex = |n| ZkMutex::new(&owner, &format!("{prefix}/{n}"), ()).unwrap();
     let mutexes: Vec<_> = (0..count).map(mutex).collect();
     let _guards: Vec<_> = mutexes.iter().map(|it| it.lock().unwrap()).collect();
 
-    let proxy = common::proxy();
+    let proxy = FaultProxy::start(server.address()).unwrap();
     let (onlooker, requests) = (connect(proxy.address()).unwrap(), proxy.requests());
-    assert_eq!(onlooker.locks(&prefix).unwrap().len(), count);
+    assert_eq!(onlooker.locks(prefix).unwrap().len(), count);
     let sent = requests.try_iter().filter(|r| !r.is_heartbeat()).count();
     // The size of its listing, the listing, and the holder.
     assert!(sent <= 3 * count + 2, "{sent} requests");
 
-    let onlooker = connect(common::server().address()).unwrap();
-    let took = median_time(size(1, 5), || onlooker.locks(&prefix).unwrap());
+    let onlooker = connect(server.address()).unwrap();
+    let took = median_time(size(1, 11), || onlooker.locks(prefix).unwrap());
     report(format!("listing {count} locks: {took:.2?}"));
 }
 

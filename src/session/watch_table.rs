@@ -146,6 +146,16 @@ impl WatchTable {
     }
 }
 
+impl State {
+    /// Threads can hand in their replies out of order, and an old one must not hide a request.
+    fn note(&mut self, node: Node) {
+        let is_newer = |known: &Node| is_request(known) && known.stat.version > node.stat.version;
+        if !self.node.as_ref().is_some_and(is_newer) {
+            self.node = Some(node);
+        }
+    }
+}
+
 fn is_request(node: &Node) -> bool {
     [REVOKE, EVICT].contains(&&*node.data)
 }
@@ -218,11 +228,7 @@ impl Watched {
         if state.generation == generation {
             state.armed = state.armed.max(Some(connection));
         }
-        // Threads can hand in their replies out of order, and an old one must not hide a request.
-        let is_newer = |known: &Node| is_request(known) && known.stat.version > node.stat.version;
-        if !state.node.as_ref().is_some_and(is_newer) {
-            state.node = Some(node);
-        }
+        state.note(node);
         is_revoked || is_evicted
     }
 
@@ -260,21 +266,12 @@ mod tests {
 
     #[test]
     fn a_reply_that_is_handed_in_late_does_not_hide_an_eviction() {
-        let watched = Watched::new(&"/lock/node".into(), WatchKind::Node);
+        let mut state = State::default();
         for (version, data) in [(1, EVICT), (0, b"identity")] {
-            let stat = Stat {
-                version,
-                ..Stat::default()
-            };
-            watched.finish_arming(
-                1,
-                0,
-                Node {
-                    data: data.into(),
-                    stat,
-                },
-            );
+            let (data, stat) = (data.into(), Stat::default());
+            let stat = Stat { version, ..stat };
+            state.note(Node { data, stat });
         }
-        assert_eq!(*watched.take_request().unwrap().data, *EVICT);
+        assert_eq!(*state.node.unwrap().data, *EVICT);
     }
 }

@@ -27,6 +27,8 @@ const STABLE: Duration = Duration::from_secs(1);
 pub(super) struct Dialler {
     names: Vec<Name>,
     round: Round,
+    /// Those of this round.
+    tries: u32,
     pauses: u32,
     retry: Retry,
     /// The state of a generator of random numbers.
@@ -64,6 +66,8 @@ struct Address {
     is_tried: bool,
     /// Its server has said that the session has expired, and was not believed for want of a look-up.
     is_doubted: bool,
+    /// It was doubted and has been confirmed since, so it goes before all others.
+    is_urgent: bool,
     failed_at: Option<Moment>,
 }
 
@@ -91,8 +95,13 @@ impl Address {
             socket,
             is_tried: false,
             is_doubted: false,
+            is_urgent: false,
             failed_at: None,
         }
+    }
+
+    fn ask_again_at_once(&mut self) {
+        (self.is_doubted, self.is_tried, self.is_urgent) = (false, false, true);
     }
 }
 
@@ -131,6 +140,7 @@ impl Dialler {
         Dialler {
             names: hosts.iter().map(Name::new).collect(),
             round: Round::Running,
+            tries: 0,
             pauses: 0,
             retry,
             random: seed | 1,
@@ -157,19 +167,22 @@ impl Dialler {
         if let Some(end) = self.awaits_lookups(now, LOOKUP_PATIENCE) {
             return Next::WaitUntil(end);
         }
-        if let Some(target) = self.choose(now, resumes) {
-            self.round = Round::Running;
+        // A name that gives other addresses each time would keep a round going for ever.
+        if self.tries <= 2 * self.servers()
+            && let Some(target) = self.choose(now, resumes)
+        {
+            (self.round, self.tries) = (Round::Running, self.tries + 1);
             return Next::Try(target);
         }
         if let Round::Pauses(end) = self.round {
             return Next::WaitUntil(end);
         }
-        self.round = Round::Pauses(now + self.pause(longest_pause));
+        (self.round, self.tries) = (Round::Pauses(now + self.pause(longest_pause)), 0);
         Next::RoundFailed(self.failure())
     }
 
     fn begin_round(&mut self) {
-        self.round = Round::Running;
+        (self.round, self.tries) = (Round::Running, 0);
         for name in &mut self.names {
             name.error.take_if(|error| is_denial(error));
             name.addresses.iter_mut().for_each(|it| it.is_tried = false);
@@ -187,20 +200,21 @@ impl Dialler {
         self.names.iter().filter_map(end).max()
     }
 
-    /// Prefers the address whose last failure is longest ago, then a confirmed one, and otherwise
-    /// picks at random, which spreads clients over the servers.
+    /// After an urgent address, prefers the one whose last failure is longest ago, then a confirmed
+    /// one, and otherwise picks at random, which spreads clients over the servers.
     fn choose(&mut self, now: Moment, resumes: bool) -> Option<Target> {
         let mut candidates = Vec::new();
         for (index, name) in self.names.iter_mut().enumerate() {
             let is_confirmed = name.is_confirmed(now);
             let usable = |address: &&mut Address| !address.is_tried && (is_confirmed || resumes);
             for address in name.addresses.iter_mut().filter(usable) {
-                let order = (address.failed_at, !is_confirmed, xorshift(&mut self.random));
+                let lot = xorshift(&mut self.random);
+                let order = (!address.is_urgent, address.failed_at, !is_confirmed, lot);
                 candidates.push((order, index, is_confirmed, address));
             }
         }
         let (_, name, is_confirmed, address) = candidates.into_iter().min_by_key(|it| it.0)?;
-        address.is_tried = true;
+        (address.is_tried, address.is_urgent) = (true, false);
         Some(Target {
             name,
             address: address.socket,
@@ -222,7 +236,8 @@ impl Dialler {
                 name.lookup = Lookup::Answered(now);
                 name.addresses.retain(|known| found.contains(&known.socket));
                 for address in name.addresses.iter_mut().filter(|it| it.is_doubted) {
-                    (*address, is_urgent) = (Address::new(address.socket), true);
+                    address.ask_again_at_once();
+                    is_urgent = true;
                 }
                 for socket in found {
                     if name.addresses.iter().all(|known| known.socket != socket) {
@@ -240,9 +255,12 @@ impl Dialler {
     }
 
     /// An unconfirmed address has refused the session. It is asked again once it is confirmed.
-    pub(super) fn doubt(&mut self, target: Target) {
-        if let Some(address) = self.address(target) {
-            address.is_doubted = true;
+    pub(super) fn doubt(&mut self, target: Target, now: Moment) {
+        let is_confirmed = self.names[target.name].is_confirmed(now);
+        match self.address(target) {
+            Some(address) if is_confirmed => address.ask_again_at_once(),
+            Some(address) => address.is_doubted = true,
+            None => {}
         }
     }
 
@@ -285,7 +303,7 @@ impl Dialler {
     /// The server there works, but the session has ended, so the address is worth another try.
     pub(super) fn try_again(&mut self, target: Target) {
         if let Some(address) = self.address(target) {
-            *address = Address::new(target.address);
+            address.ask_again_at_once();
         }
     }
 
@@ -363,7 +381,7 @@ mod tests {
         assert!(matches!(next(&mut dialler, 5000), Next::LookUp(0)));
         let early = target(next(&mut dialler, 5060));
         assert!(!early.is_confirmed);
-        dialler.doubt(early);
+        dialler.doubt(early, at(5061));
         dialler.failed(early, io::Error::other("refused"), at(5061));
         assert!(matches!(next(&mut dialler, 5061), Next::RoundFailed(_)));
         dialler.resolved(0, Ok(vec![address]), at(5100));

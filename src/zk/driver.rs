@@ -312,7 +312,9 @@ impl Driver {
                 );
                 metrics::count(Event::SessionExpiry);
             }
-            Notice::Refused if !attempt.target.is_confirmed => self.dialler.doubt(attempt.target),
+            Notice::Refused if !attempt.target.is_confirmed => {
+                self.dialler.doubt(attempt.target, clock::now())
+            }
             Notice::Refused => {}
             Notice::NotZooKeeper if !std::mem::replace(&mut self.has_warned_of_server, true) => {
                 warn!(

@@ -6,7 +6,7 @@ use std::thread;
 use super::holding::{self, Access, Holding};
 use super::lock::RawLock;
 use crate::error::{Error, ErrorKind, Result};
-use crate::logging::log_now;
+use crate::logging::{log_now, warn};
 use crate::metrics::{self, Event, Stopwatch};
 use crate::recipe::{Cause, Encoded, Grant, PendingRemovals, Poison, Ticket};
 use crate::session::{Call, Lease};
@@ -157,7 +157,9 @@ impl RawGuard {
     /// Step 2 of [`release`](Self::release), for a guard with no change that will be abandoned.
     pub(crate) fn end_unchanged(&self) -> Result<()> {
         (self.lease.end()).inspect_err(|error| {
-            self.poison_if_failed(Some(error), false, Exit::Unlock);
+            if let Some(cause) = self.poison_if_failed(Some(error), false, Exit::Unlock) {
+                warn!("{}: poisoned, because {cause}", self.lock.path);
+            }
         })
     }
 

@@ -218,3 +218,41 @@ fn handshakes_of_long_ago_are_no_reason_to_stay_away() {
         assert_eq!(visitor.join().unwrap(), Ok(()));
     });
 }
+
+#[test]
+fn a_refusal_that_comes_just_after_its_look_up_is_checked_at_once() {
+    explore(|_, _| {
+        let (route, [address, one, other]) = (Route::new(), addresses());
+        route.resolve_to(&[address]);
+        let client = connect_to(route, "zk.test");
+        thread::sleep(SECOND * 2);
+        route.resolve_to(&addresses());
+        route.set(one, Condition::Silent);
+        route.set(other, Condition::Silent);
+        route.delay_lookups(LEG * 8);
+        route.set_latency(LEG * 5);
+        route.expire();
+        thread::sleep(SECOND);
+        assert_eq!(client.state(), State::Connected);
+        assert_eq!(route.new_sessions().len(), 2);
+    });
+}
+
+#[test]
+fn a_name_that_keeps_giving_new_silent_addresses_ends_in_unavailable() {
+    explore(|_, _| {
+        let pair = |n: u8| [2 * n, 2 * n + 1].map(|host| ([192, 0, 2, host], 2181).into());
+        let route = Route::new();
+        route.resolve_to(&pair(0));
+        let client = connect_to(route, "zk.test");
+        route.silence();
+        let visitor = visit(&mutex(&client), patient());
+        for n in 1..120 {
+            route.resolve_to(&pair(n));
+            thread::sleep(SECOND);
+        }
+        route.mend();
+        assert_eq!(visitor.join().unwrap(), Err(ErrorKind::Unavailable));
+        thread::sleep(SESSION * 3);
+    });
+}

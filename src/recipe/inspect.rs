@@ -10,7 +10,7 @@ use super::rule;
 use crate::error::Result;
 use crate::logging::warn;
 use crate::path::{self, LockPath, POISON, VALUE};
-use crate::session::{Call, EVICT, REVOKE, Step};
+use crate::session::{Call, Step, is_request};
 use crate::zk::{Epoch, Fault, Names, Node, Reply, Request};
 
 /// The holders and waiters of the lock or semaphore at the call's path.
@@ -274,5 +274,5 @@ fn is_running(contender: &Contender, mark: &Node) -> bool {
     let identity = contender.identity.as_bytes();
     (contender.is_holder && contender.mode == Mode::Exclusive)
         && (mark.stat.version == 0 && contender.token < mark.stat.czxid as u64)
-        && [&*mark.data, REVOKE, EVICT].contains(&identity)
+        && (*identity == *mark.data || is_request(identity))
 }

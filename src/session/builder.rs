@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::client::Client;
 use super::settings::Settings;
-use super::watch_table::{EVICT, REVOKE};
+use super::watch_table::is_request;
 use crate::acl::Acl;
 use crate::error::{Error, Result};
 use crate::retry::Retry;
@@ -311,7 +311,7 @@ impl ClientBuilder {
         if self.acl.entries().is_empty() {
             return Err(Error::invalid("the ACL is an empty list"));
         }
-        if (self.identity.as_ref()).is_some_and(|it| [REVOKE, EVICT].contains(&it.as_bytes())) {
+        if (self.identity.as_ref()).is_some_and(|it| is_request(it.as_bytes())) {
             return Err(Error::invalid(
                 "that identity is reserved for requests to a holder",
             ));

@@ -41,4 +41,4 @@ pub(crate) use lease_clock::Start;
 pub(crate) use node_table::NodeId;
 pub use state::State;
 pub(crate) use watch::{Seen, Watch};
-pub(crate) use watch_table::{EVICT, REVOKE, Watched};
+pub(crate) use watch_table::{EVICT, REVOKE, Watched, is_request};

@@ -17,6 +17,11 @@ pub(crate) const REVOKE: &[u8] = b"__REVOKE__";
 /// This tells it to give up its lease, and to delete the node as the sign that it has.
 pub(crate) const EVICT: &[u8] = b"__EVICT__";
 
+/// Whether a node's data is a request to its owner, in place of the owner's identity.
+pub(crate) fn is_request(data: &[u8]) -> bool {
+    [REVOKE, EVICT].contains(&data)
+}
+
 /// Indexed by [`WatchKind`].
 #[derive(Default)]
 pub(crate) struct WatchTable(Mutex<[HashMap<Arc<str>, Slot>; 2]>);
@@ -149,15 +154,12 @@ impl WatchTable {
 impl State {
     /// Threads can hand in their replies out of order, and an old one must not hide a request.
     fn note(&mut self, node: Node) {
-        let is_newer = |known: &Node| is_request(known) && known.stat.version > node.stat.version;
+        let is_newer =
+            |known: &Node| is_request(&known.data) && known.stat.version > node.stat.version;
         if !self.node.as_ref().is_some_and(is_newer) {
             self.node = Some(node);
         }
     }
-}
-
-fn is_request(node: &Node) -> bool {
-    [REVOKE, EVICT].contains(&&*node.data)
 }
 
 impl Slot {
@@ -207,7 +209,7 @@ impl Watched {
 
     /// Takes the node out, if it was last seen with a request in it that is still to be answered.
     pub(super) fn take_request(&self) -> Option<Node> {
-        (self.state.lock().node).take_if(|node| is_request(node))
+        (self.state.lock().node).take_if(|node| is_request(&node.data))
     }
 
     pub(crate) fn needs_arming(&self, connection: u64) -> bool {

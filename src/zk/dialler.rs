@@ -27,8 +27,6 @@ const STABLE: Duration = Duration::from_secs(1);
 pub(super) struct Dialler {
     names: Vec<Name>,
     round: Round,
-    /// Those of this round.
-    tries: u32,
     pauses: u32,
     retry: Retry,
     /// The state of a generator of random numbers.
@@ -37,7 +35,8 @@ pub(super) struct Dialler {
 
 #[derive(Clone, Copy)]
 enum Round {
-    Running,
+    /// It has made this many tries.
+    Running(u32),
     /// Nothing is tried until then.
     BacksOff(Moment),
     /// The next round starts then. An address that is new meanwhile is tried at once.
@@ -66,7 +65,7 @@ struct Address {
     is_tried: bool,
     /// Its server has said that the session has expired, and was not believed for want of a look-up.
     is_doubted: bool,
-    /// It was doubted and has been confirmed since, so it goes before all others.
+    /// Its server has just answered and is to be asked again, so it goes before all others.
     is_urgent: bool,
     failed_at: Option<Moment>,
 }
@@ -139,8 +138,7 @@ impl Dialler {
     pub(super) fn new(hosts: &[Host], retry: Retry, seed: u64) -> Dialler {
         Dialler {
             names: hosts.iter().map(Name::new).collect(),
-            round: Round::Running,
-            tries: 0,
+            round: Round::Running(0),
             pauses: 0,
             retry,
             random: seed | 1,
@@ -167,22 +165,26 @@ impl Dialler {
         if let Some(end) = self.awaits_lookups(now, LOOKUP_PATIENCE) {
             return Next::WaitUntil(end);
         }
+        let tries = match self.round {
+            Round::Running(tries) => tries,
+            _ => 0,
+        };
         // A name that gives other addresses each time would keep a round going for ever.
-        if self.tries <= 2 * self.servers()
+        if tries <= 2 * self.servers()
             && let Some(target) = self.choose(now, resumes)
         {
-            (self.round, self.tries) = (Round::Running, self.tries + 1);
+            self.round = Round::Running(tries + 1);
             return Next::Try(target);
         }
         if let Round::Pauses(end) = self.round {
             return Next::WaitUntil(end);
         }
-        (self.round, self.tries) = (Round::Pauses(now + self.pause(longest_pause)), 0);
+        self.round = Round::Pauses(now + self.pause(longest_pause));
         Next::RoundFailed(self.failure())
     }
 
     fn begin_round(&mut self) {
-        (self.round, self.tries) = (Round::Running, 0);
+        self.round = Round::Running(0);
         for name in &mut self.names {
             name.error.take_if(|error| is_denial(error));
             name.addresses.iter_mut().for_each(|it| it.is_tried = false);
@@ -256,11 +258,10 @@ impl Dialler {
 
     /// An unconfirmed address has refused the session. It is asked again once it is confirmed.
     pub(super) fn doubt(&mut self, target: Target, now: Moment) {
-        let is_confirmed = self.names[target.name].is_confirmed(now);
-        match self.address(target) {
-            Some(address) if is_confirmed => address.ask_again_at_once(),
-            Some(address) => address.is_doubted = true,
-            None => {}
+        if self.names[target.name].is_confirmed(now) {
+            self.try_again(target);
+        } else if let Some(address) = self.address(target) {
+            address.is_doubted = true;
         }
     }
 
@@ -300,7 +301,7 @@ impl Dialler {
         self.round = Round::BacksOff(now + pause);
     }
 
-    /// The server there works, but the session has ended, so the address is worth another try.
+    /// The server there works, but has ended or refused the session, so it is worth another try.
     pub(super) fn try_again(&mut self, target: Target) {
         if let Some(address) = self.address(target) {
             address.ask_again_at_once();

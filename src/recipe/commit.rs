@@ -55,7 +55,7 @@ impl Grant {
     }
 
     /// Writes the changes of several grants of one client in one transaction, which is fenced by all
-    /// of them. A failure ends the leases of those that had a change.
+    /// of them. If its outcome is unknown, the leases of those that had a change end.
     pub(crate) fn write_together(members: &[(Arc<Grant>, Option<Encoded>)]) -> Result<()> {
         let (mut changed, mut writes) = (Vec::new(), Vec::new());
         for (grant, change) in members {
@@ -79,11 +79,19 @@ impl Grant {
             return Ok(());
         }
         write::check_size(&fences, &writes)?;
-        let versions = write::write_once(&fences, &writes, &[]).inspect_err(|_| {
-            changed
-                .iter()
-                .for_each(|(grant, ..)| grant.lease().revoke())
-        })?;
+        let result = write::write_once(&fences, &writes, &[]);
+        if let Err(error) = &result {
+            let is_in_doubt = error.kind() == ErrorKind::UnknownOutcome;
+            for (grant, value, _) in &changed {
+                if is_in_doubt {
+                    grant.lease().revoke();
+                } else {
+                    // The cause may be that someone has changed the value without the lock.
+                    value.distrust();
+                }
+            }
+        }
+        let versions = result?;
         for ((_, value, change), version) in changed.into_iter().zip(versions) {
             value.note_written(change, version);
         }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::contender::Contender;
+use super::name::{self, Entry, Role};
 use crate::error::Result;
 use crate::session::{Call, EVICT, REVOKE, Step, Watch};
-use crate::zk::{Epoch, Fault, Node, Request, WatchKind};
+use crate::zk::{Epoch, Fault, Node, Request, Stat, WatchKind};
 
 /// How long an evicted contender has to answer, beyond four round trips. A client watches a new
 /// node within 0.4 s.
@@ -45,7 +46,41 @@ pub(crate) fn evict(call: &Call<'_>, contender: &Contender) -> Result<bool> {
         }
         change(call, epoch, contender, delete)
     })?;
+    if let Some(reader) = call.retry(|epoch| find_downgraded(call, epoch, contender))? {
+        evict(call, &reader)?;
+    }
     Ok(true)
+}
+
+/// The reader that a writer has left in its place, if it downgraded before it heard of its eviction.
+fn find_downgraded(call: &Call<'_>, epoch: Epoch, writer: &Contender) -> Step<Option<Contender>> {
+    let Some((Role::Write, sequence)) = name::parse(&writer.node) else {
+        return Ok(None);
+    };
+    if name::is_exhausted(sequence) {
+        return Ok(None);
+    }
+    let directory = call.path.full();
+    let listing = call.ask_one(epoch, Request::children(directory.clone()))?;
+    let names = listing.names()?;
+    let mut entries = names.iter().filter_map(|name| Entry::parse(name, || None));
+    let Some(reader) = entries.find(|it| it.role == Role::Read && it.rank == sequence.into())
+    else {
+        return Ok(None);
+    };
+    let reads = [
+        Request::get(call.path.child(&reader.name)),
+        Request::exists(directory.clone()),
+    ];
+    let [node, directory] = call.ask(epoch, reads)?;
+    // A directory that has been made anew gives the same numbers to other contenders.
+    let is_same = |stat: Stat| (stat.czxid as u64) < writer.token;
+    if !directory.stat()?.is_some_and(is_same) {
+        return Ok(None);
+    }
+    Ok(node
+        .node()?
+        .map(|node| Contender::new(&reader, &node, true)))
 }
 
 /// Returns whether the contender was there.

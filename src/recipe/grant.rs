@@ -158,7 +158,7 @@ impl Grant {
         let sibling = &node.removal.sibling;
         if was_held && sibling.has_led.load(SeqCst) {
             if let Some(value) = self.value.get().and_then(StoredValue::durable) {
-                let _ = sibling.value.set(value);
+                node.removal.siblings.leave_value(&node.name, value);
             }
             // A poison mark must be dealt with before anyone else enters.
             if last_heard.elapsed() < BRIEF && node.removal.companions.is_empty() {

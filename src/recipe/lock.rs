@@ -49,7 +49,7 @@ pub(super) struct Front {
 /// Takes the lock at the call's path.
 pub(crate) fn acquire(call: &Call<'_>, role: Role, expectation: &Expectation) -> Result<Grant> {
     let mut progress = Progress::default();
-    let mut take = || loop {
+    let take = || loop {
         // Of the threads that arrive together, only one can find the lock free.
         let expects_free = expectation.is_free.swap(false, SeqCst);
         if !expects_free {
@@ -63,7 +63,8 @@ pub(crate) fn acquire(call: &Call<'_>, role: Role, expectation: &Expectation) ->
             return Ok(grant);
         }
     };
-    take().map_err(|error| progress.give_up(call, error, &expectation.congestion))
+    let result = call.session.acquiring(take);
+    result.map_err(|error| progress.give_up(call, error, &expectation.congestion))
 }
 
 /// Keeps a call out of the queue while its node would only be in the way.
@@ -143,7 +144,10 @@ pub(super) fn reach_front(
                 let fetched = replies.get(1).and_then(|it| it.clone().node().ok()?);
                 (true, fetched.map(|node| Some(node.into())))
             }
-            Turn::Came(after) => (false, after.and_then(|it| it.value.get().cloned())),
+            Turn::Came(Some(holder)) if is_telling => {
+                (false, node.removal.siblings.value_left_by(&holder))
+            }
+            Turn::Came(_) => (false, None),
             Turn::NodeGone => {
                 let name = &node.name;
                 warn!(

@@ -55,8 +55,8 @@ pub(crate) fn acquire_permits(
         permits,
         wanted,
     };
-    (acquisition.take(expects_room))
-        .map_err(|error| naming_first(call, error, &acquisition.leases, None))
+    let result = call.session.acquiring(|| acquisition.take(expects_room));
+    result.map_err(|error| naming_first(call, error, &acquisition.leases, None))
 }
 
 impl Acquisition<'_> {

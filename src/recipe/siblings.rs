@@ -22,6 +22,9 @@ pub(super) struct Siblings {
     nodes: Mutex<HashMap<Arc<str>, Arc<Sibling>>>,
     /// The latest long listing.
     queue: Mutex<Option<Arc<Queue>>>,
+    /// The stored value as the latest exclusive holder left it, with that holder's name. A node can
+    /// outlast its successors, so this is emptied when the next one enters.
+    value: Mutex<Option<(Arc<str>, Option<Versioned>)>>,
 }
 
 /// One of this client's own contenders.
@@ -37,8 +40,6 @@ pub(super) struct Sibling {
     pub has_vacated: AtomicBool,
     /// Its removal has begun.
     pub is_leaving: AtomicBool,
-    /// The stored value as its holder left it.
-    pub value: OnceLock<Option<Versioned>>,
 }
 
 impl Sibling {
@@ -89,8 +90,19 @@ impl Siblings {
         self.queue.lock().clone()
     }
 
+    pub(super) fn leave_value(&self, holder: &Arc<str>, value: Option<Versioned>) {
+        *self.value.lock() = Some((holder.clone(), value));
+    }
+
+    /// What `holder` left, unless another has entered since.
+    pub(super) fn value_left_by(&self, holder: &str) -> Option<Option<Versioned>> {
+        let (name, value) = self.value.lock().clone()?;
+        (*name == *holder).then_some(value)
+    }
+
     /// The contender called `name` holds the lock alone, so all those before it have gone.
     pub(super) fn note_leader(&self, name: &str) {
+        *self.value.lock() = None;
         if let Some(queue) = self.latest_queue()
             && let Some(at) = queue.position(name)
         {

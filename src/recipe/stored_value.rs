@@ -54,6 +54,8 @@ struct State {
     is_spoiled: bool,
     /// The holder's copy is in a multi-lock's `update`, which alone may write it.
     is_enlisted: bool,
+    /// ZooKeeper may have another value than `latest`, so the next holder must read its own.
+    is_distrusted: bool,
     /// Changes are numbered from 1.
     staged: u64,
     written: u64,
@@ -152,8 +154,16 @@ impl StoredValue {
     pub(super) fn durable(&self) -> Option<Option<Versioned>> {
         let state = self.state.lock();
         let found = state.latest.clone().zip(state.version);
-        (state.written == state.staged)
+        (state.written == state.staged && !state.is_distrusted)
             .then(|| found.map(|(bytes, version)| Versioned { bytes, version }))
+    }
+
+    pub(super) fn distrust(&self) {
+        self.state.lock().is_distrusted = true;
+    }
+
+    pub(crate) fn is_distrusted(&self) -> bool {
+        self.state.lock().is_distrusted
     }
 
     /// Notes a change that was written outside `settle`, while nothing was staged.

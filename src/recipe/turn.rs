@@ -24,9 +24,9 @@ const LONG_QUEUE: usize = 128;
 pub(super) enum Turn {
     /// Nobody was in the way in the first listing.
     WasFree,
-    /// The turn came after a wait. If the last holder was of this client, here it is, with the value
-    /// that it left.
-    Came(Option<Arc<Sibling>>),
+    /// The turn came after a wait. If the nearest in its way was a holder of this client, here is
+    /// its name.
+    Came(Option<Arc<str>>),
     /// The node has expired, or was deleted.
     NodeGone,
 }
@@ -73,8 +73,7 @@ pub(super) fn await_turn(
         let mut blockers: Vec<_> = blockers.collect();
         if sleep(call, node, &plan, &blockers, &watches)? == Verdict::Enter {
             let nearest = blockers.swap_remove(0);
-            let has_led = nearest.has_led();
-            return Ok(Turn::Came(nearest.sibling.filter(|_| has_led)));
+            return Ok(Turn::Came(nearest.has_led().then_some(nearest.name)));
         }
         queue = call.retry(|epoch| look(call, epoch, node))?;
     }
@@ -168,10 +167,15 @@ fn look(call: &Call<'_>, epoch: Epoch, node: &OwnedNode) -> Step<Arc<Queue>> {
         let listing = call.ask_one(epoch, Request::children(directory.full().clone()))?;
         return siblings.order(call, epoch, directory, &listing.names()?);
     };
-    let requests = (candidates.iter()).map(|entry| Request::exists(directory.child(&entry.name)));
+    // From the back. Our own node shows that the server knows of all the others. And whoever has
+    // gone while an earlier one is still there cannot have held the lock, or changed its value.
+    let requests = candidates
+        .iter()
+        .rev()
+        .map(|entry| Request::exists(directory.child(&entry.name)));
     let replies = call.ask_all(epoch, requests.collect())?;
     let mut queue = Queue::default();
-    for (entry, reply) in candidates.into_iter().zip(replies) {
+    for (entry, reply) in candidates.into_iter().zip(replies.iter().rev()) {
         queue.entries.extend(reply.found()?.then_some(entry));
     }
     Ok(queue.into())

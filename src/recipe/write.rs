@@ -32,6 +32,15 @@ impl Write<'_> {
         }
     }
 
+    /// In a request the version -1 means "any", so it cannot stop a second send from counting. A
+    /// check behind the write, of the version that it leads to, does so instead.
+    fn check_afterwards(&self) -> Option<Request> {
+        (self.version == Some(-1)).then(|| Request::Check {
+            path: self.lock.child(VALUE),
+            version: Some(0),
+        })
+    }
+
     /// Newer servers skip the version -1, which means "any" in a request.
     fn leads_to(&self, version: i32) -> bool {
         let next = self.version.map_or(0, |version| version.wrapping_add(1));
@@ -63,12 +72,15 @@ pub(super) fn write_once(
     let operations = writes
         .iter()
         .map(Write::request)
+        .chain(writes.iter().filter_map(Write::check_afterwards))
         .chain(with.iter().cloned());
-    let request = fence::transaction(fences, operations.collect());
+    let operations: Vec<_> = operations.collect();
+    let count = operations.len();
+    let request = fence::transaction(fences, operations);
     let mut lost_replies = 0;
     let result = fence::while_held(fences, |epoch| {
         match fence::outcome(fences, session.ask(epoch, request.clone())) {
-            Ok(replies) if replies.len() == writes.len() + with.len() => {
+            Ok(replies) if replies.len() == count => {
                 Ok(replies[..writes.len()].iter().map(version).collect())
             }
             Ok(_) => Err(Fault::Other(Fault::MARSHALLING_ERROR)),

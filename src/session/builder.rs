@@ -271,12 +271,14 @@ impl ClientBuilder {
     pub fn connect_lazy(self) -> Result<Client> {
         let (hosts, chroot) = zk::parse_connect_string(&self.servers)?;
         self.check()?;
+        let identity = self.identity.unwrap_or_else(default_identity);
         let config = zk::Config {
             hosts,
             session_timeout: self.session_timeout.min(LONGEST_SESSION),
             connection_timeout: self.connection_timeout,
             retry: self.retry,
             acl: self.acl.entries().into(),
+            node_bytes: identity.len(),
             digest: (self.digest).map(|(user, password)| format!("{user}:{password}")),
             sasl: self.sasl,
             #[cfg(feature = "tls")]
@@ -287,7 +289,7 @@ impl ClientBuilder {
             transport: self.transport,
             servers: self.servers.trim().into(),
             chroot,
-            identity: self.identity.unwrap_or_else(default_identity),
+            identity,
             acl_bytes: self.acl.size(),
             max_node_path_bytes: self.max_node_path_bytes,
         }))

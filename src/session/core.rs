@@ -88,6 +88,14 @@ impl Session {
         Busy(self)
     }
 
+    /// Runs `acquire`, which waits for a lease. Meanwhile a session that can give none is replaced.
+    pub(crate) fn acquiring<T>(&self, acquire: impl FnOnce() -> T) -> T {
+        self.status.acquiring.fetch_add(1, SeqCst);
+        let result = acquire();
+        self.status.acquiring.fetch_sub(1, SeqCst);
+        result
+    }
+
     /// Makes requests outside any [`Call`](super::Call), as a release does. It blocks until the
     /// replies have come or the connection has failed.
     pub(crate) fn ask_all(&self, epoch: Epoch, requests: Vec<Request>) -> Vec<Reply> {

@@ -22,6 +22,7 @@ mod limits;
 mod node_table;
 mod orphans;
 mod own_nodes;
+mod prefixes;
 mod settings;
 mod state;
 mod status;

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::prefixes::{Alphabets, Piece};
 use super::watch_table::Watched;
 
 /// What a path takes beyond its prefix: a sequence number, and its length in front.
@@ -24,6 +25,8 @@ struct Table {
     records: HashMap<u64, Record>,
     bytes: usize,
     last_id: u64,
+    /// Of every node that the client has ever had.
+    alphabets: Alphabets,
 }
 
 struct Record {
@@ -53,6 +56,7 @@ impl NodeTable {
         if bytes > max_bytes {
             return None;
         }
+        table.alphabets.note(prefix);
         (table.bytes, table.last_id) = (bytes, table.last_id + 1);
         let (id, prefix, found) = (table.last_id, prefix.clone(), None);
         table.records.insert(id, Record { prefix, found });
@@ -82,6 +86,22 @@ impl NodeTable {
         let table = self.table.lock();
         let found = table.records.values().filter_map(|it| it.found.as_ref());
         found.filter(|(node, _)| node.is_own()).cloned().collect()
+    }
+
+    pub(super) fn is_any_leaving(&self) -> bool {
+        let table = self.table.lock();
+        let mut found = table.records.values().filter_map(|it| it.found.as_ref());
+        found.any(|(node, _)| !node.is_own())
+    }
+
+    /// Prefixes that cover every node that the client has ever had. The present nodes under each
+    /// take about `max_bytes` at most.
+    pub(super) fn cover(&self, max_bytes: usize) -> Vec<Piece> {
+        let table = self.table.lock();
+        let paths = table.records.values().map(|it| it.prefix.clone()).collect();
+        let alphabets = table.alphabets.clone();
+        drop(table);
+        alphabets.cover(paths, EXTRA_BYTES, max_bytes)
     }
 
     /// Those of `paths` that no record accounts for.

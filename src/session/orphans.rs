@@ -4,6 +4,9 @@
 //! was held up between two servers, and lands after the client has reconnected and found nothing;
 //! or from a backup that brings back a node that was deleted. Both take a reconnect, so the search
 //! runs after each, and then again at growing intervals.
+//!
+//! Listing all of a session's nodes at once could take megabytes, behind which its heartbeats would
+//! wait. So a client with many nodes lists them a few at a time, by the prefixes of their paths.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -11,12 +14,17 @@ use std::time::{Duration, Instant};
 
 use super::cleanup::Cleanup;
 use super::core::Session;
+use super::prefixes::Piece;
 use crate::logging::warn;
 use crate::zk::{Epoch, Fault, Reply, Request};
 
 const FIRST_INTERVAL: Duration = Duration::from_millis(250);
 /// Far longer than servers keep a link between them that has stalled.
 const LAST_INTERVAL: Duration = Duration::from_secs(600);
+/// What the replies to one round may take: no more than the smallest window.
+const ROUND_BYTES: usize = 8 << 10;
+/// What each request of a round counts for, beside the paths that it brings.
+const REQUEST_BYTES: usize = 256;
 
 /// When to search.
 #[derive(Default)]
@@ -48,7 +56,9 @@ impl Schedule {
         Some(Search {
             session: session.clone(),
             is_unsupported: self.is_unsupported.clone(),
-            has_listed: false,
+            pieces: Vec::new(),
+            suspects: Vec::new(),
+            is_deleting: false,
         })
     }
 
@@ -60,31 +70,62 @@ impl Schedule {
 pub(super) struct Search {
     session: Arc<Session>,
     is_unsupported: Arc<AtomicBool>,
-    has_listed: bool,
+    /// What has yet to be listed.
+    pieces: Vec<Piece>,
+    /// The listed paths that have yet to be checked.
+    suspects: Vec<Arc<str>>,
+    is_deleting: bool,
+}
+
+impl Search {
+    fn next_round(&mut self, max_bytes: usize) -> Vec<Request> {
+        let mut requests = Vec::new();
+        let mut bytes = 0;
+        while let Some(piece) = self.pieces.pop_if(|piece| {
+            bytes += piece.bytes + REQUEST_BYTES;
+            requests.is_empty() || bytes <= max_bytes
+        }) {
+            let prefix = piece.prefix.into();
+            requests.push(Request::Ephemerals { prefix });
+        }
+        if !requests.is_empty() {
+            return requests;
+        }
+        // A node that was deleted since it was listed is unknown too. Its name is never used again,
+        // so deleting it twice does no harm.
+        self.is_deleting = true;
+        let orphans = self.session.status.nodes.unknown(&self.suspects);
+        orphans.into_iter().map(Request::delete).collect()
+    }
 }
 
 impl Cleanup for Search {
     fn begin(&mut self, _: Epoch) -> Vec<Request> {
-        self.has_listed = false;
-        vec![Request::Ephemerals]
+        self.pieces = self.session.status.nodes.cover(ROUND_BYTES);
+        self.suspects.clear();
+        self.is_deleting = false;
+        // The first goes alone. A server that does not know the request hangs up behind its
+        // refusal, which would interrupt a second, and the whole round would be sent again.
+        self.next_round(0)
     }
 
     fn resume(&mut self, _: Epoch, replies: Vec<Reply>) -> Vec<Request> {
-        match (std::mem::replace(&mut self.has_listed, true), &replies[..]) {
-            // A node that was deleted since it was listed is unknown too. Its name is never used
-            // again, so deleting it twice does no harm.
-            (false, [Reply::Names(paths)]) => {
-                let orphans = self.session.status.nodes.unknown(paths);
-                return orphans.into_iter().map(Request::delete).collect();
-            }
-            (false, [Reply::Failed(Fault::Other(Fault::UNIMPLEMENTED))]) => {
-                self.is_unsupported.store(true, SeqCst);
-            }
-            (true, deletes) if deletes.iter().any(|reply| reply.ok().is_ok()) => {
+        if self.is_deleting {
+            if replies.iter().any(|reply| reply.ok().is_ok()) {
                 warn!("deleted a node that this client's session owned without knowing of it");
             }
-            _ => {}
+            return Vec::new();
         }
-        Vec::new()
+        for reply in replies {
+            match reply {
+                Reply::Names(paths) => self.suspects.extend_from_slice(&paths),
+                Reply::Failed(Fault::Other(Fault::UNIMPLEMENTED)) => {
+                    self.is_unsupported.store(true, SeqCst);
+                    return Vec::new();
+                }
+                _ => {}
+            }
+        }
+        self.next_round(ROUND_BYTES)
     }
 }

@@ -2,7 +2,7 @@
 //! and it wakes whoever that concerns.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::lease::Leases;
@@ -22,6 +22,8 @@ pub(crate) struct Status {
     pub watches: WatchTable,
     /// Unparked whenever the connection, the session or the lease clock's answer changes.
     pub parkers: Parkers,
+    /// How many calls are waiting for a lease.
+    pub(super) acquiring: AtomicUsize,
     /// The background thread's.
     pub(super) background: Arc<Parker>,
     /// For the background thread: a lease may have ended, or been asked for.
@@ -32,7 +34,7 @@ pub(crate) struct Status {
 
 impl Status {
     /// Has the background thread tell the listeners of leases what has happened to them.
-    pub(super) fn alert_leases(&self) {
+    pub(crate) fn alert_leases(&self) {
         self.leases_need_a_look.store(true, SeqCst);
         self.background.unpark();
     }
@@ -109,5 +111,13 @@ impl Observer for Status {
 
     fn has_nodes(&self) -> bool {
         !self.nodes.is_empty()
+    }
+
+    fn wants_lease(&self) -> bool {
+        self.acquiring.load(SeqCst) > 0
+    }
+
+    fn is_releasing(&self) -> bool {
+        self.nodes.is_any_leaving()
     }
 }

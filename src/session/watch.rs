@@ -82,20 +82,28 @@ impl Watch {
 
     /// Makes sure, in one round trip, that the deletion of each of these contenders will be
     /// noticed. Any that has gone already shows as gone on return.
+    ///
+    /// The last is read first. A waiter puts its own node there: a server that shows that node has
+    /// applied every earlier create, so it cannot call a blocker missing that it has yet to hear of.
     pub(crate) fn arm(call: &Call<'_>, epoch: Epoch, watches: &[Watch]) -> Step<()> {
-        let unarmed = (watches.iter()).filter(|watch| watch.needs_arming(epoch.connection));
-        let (mut requests, seen): (Vec<_>, Vec<_>) = unarmed
-            .map(|watch| (watch.begin_arming(epoch), watch))
-            .map(|((request, seen), watch)| (request, (watch, seen)))
-            .unzip();
-        if requests.is_empty() {
-            return Ok(());
+        let mut requests = Vec::new();
+        let mut seen = Vec::new();
+        for watch in watches.iter().rev() {
+            if watch.needs_arming(epoch.connection) {
+                let (request, moment) = watch.begin_arming(epoch);
+                requests.push(request);
+                seen.push((watch, moment));
+            }
         }
-        // The first is the predecessor's, and goes the way of a single request.
-        let first = requests.remove(0);
+        // The predecessor's goes the way of a single request.
+        let Some(nearest) = requests.pop() else {
+            return Ok(());
+        };
         let others = call.send(epoch, requests);
-        let replies = [call.ask_one(epoch, first)?].into_iter();
-        for ((watch, seen), reply) in seen.into_iter().zip(replies.chain(call.wait(others)?)) {
+        let nearest = call.ask_one(epoch, nearest)?;
+        let mut replies = call.wait(others)?;
+        replies.push(nearest);
+        for ((watch, seen), reply) in seen.into_iter().zip(replies) {
             watch.finish_arming(seen, reply)?;
         }
         Ok(())

@@ -198,8 +198,15 @@ impl Watched {
         self.is_release_requested.load(SeqCst)
     }
 
-    pub(super) fn is_evicted(&self) -> bool {
+    pub(crate) fn is_evicted(&self) -> bool {
         self.is_evicted.load(SeqCst)
+    }
+
+    /// This node takes the place of `earlier`, so what was asked of that one is asked of this.
+    pub(crate) fn inherit_requests(&self, earlier: &Watched) {
+        let is_requested = earlier.is_release_requested();
+        self.is_release_requested.fetch_or(is_requested, SeqCst);
+        self.is_evicted.fetch_or(earlier.is_evicted(), SeqCst);
     }
 
     /// The node as it was when the watch was last set.

@@ -72,11 +72,9 @@ impl SessionKey {
     }
 }
 
-pub(super) fn write_handshake(out: &mut Vec<u8>, session: &SessionKey) {
-    // We claim to have seen no zxid. The first heartbeat brings a lagging server up to date
-    // anyway, and one that has lost its data would otherwise turn us away for ever.
-    let (protocol_version, last_zxid) = (0, 0);
-    session.write(Frame::new(out).int(protocol_version).long(last_zxid));
+pub(super) fn write_handshake(out: &mut Vec<u8>, session: &SessionKey, zxid_seen: i64) {
+    let protocol_version = 0;
+    session.write(Frame::new(out).int(protocol_version).long(zxid_seen));
 }
 
 pub(super) fn read_handshake(mut frame: Reader<'_>) -> io::Result<Option<SessionKey>> {
@@ -99,7 +97,7 @@ fn opcode(request: &Request) -> i32 {
         Request::Get { .. } | Request::GetLarge { .. } => op::GET_DATA,
         Request::Children { .. } => op::GET_CHILDREN,
         Request::RemoveWatch { .. } => op::REMOVE_WATCHES,
-        Request::Ephemerals => op::GET_EPHEMERALS,
+        Request::Ephemerals { .. } => op::GET_EPHEMERALS,
         Request::Sync => op::SYNC,
         Request::CloseSession => op::CLOSE_SESSION,
     }
@@ -152,7 +150,8 @@ fn write_body(frame: &mut Frame<'_>, request: &Request, acl: &[AclEntry]) {
             WatchKind::Children => 1,
             WatchKind::Node => 2,
         }),
-        Request::Ephemerals | Request::Sync => frame.bytes("/"),
+        Request::Ephemerals { prefix } => frame.bytes(&**prefix),
+        Request::Sync => frame.bytes("/"),
         Request::CloseSession => frame,
     };
 }

@@ -16,6 +16,8 @@ pub(crate) struct Config {
     pub retry: Retry,
     /// For every node that the client creates.
     pub acl: Arc<[AclEntry]>,
+    /// The size of the client's identity, which its nodes hold. Others' are likely to be alike.
+    pub node_bytes: usize,
     /// `user:password`, for the scheme `digest`.
     pub digest: Option<String>,
     pub sasl: Option<Sasl>,

@@ -12,7 +12,7 @@ use super::jute::{Frame, Reader, malformed};
 use super::observer::Epoch;
 use super::pending::Recipient;
 use super::pipeline::{Answered, Pipeline};
-use super::renewal::Renewals;
+use super::renewal::{Leader, Proof, Renewals, Trip};
 use super::reply::{Change, Reply};
 use super::request::Request;
 use super::sasl::Exchange;
@@ -29,7 +29,7 @@ pub(super) struct Connection {
     config: Arc<Config>,
     stage: Stage,
     /// The session to resume, until the handshake has been answered.
-    resuming: Option<SessionKey>,
+    resuming: Option<(SessionKey, Proof)>,
     sasl: Option<Exchange>,
     /// That of the connection before this one, until the handshake has been answered.
     epoch: Epoch,
@@ -37,6 +37,10 @@ pub(super) struct Connection {
     granted: Duration,
     pipeline: Pipeline,
     renewals: Renewals,
+    /// That of the latest reply.
+    last_zxid: i64,
+    /// How long the latest heartbeat or create took.
+    round_trip: Duration,
     opened: Moment,
     /// When bytes last arrived, or a full socket last took some more.
     last_progress: Moment,
@@ -86,6 +90,30 @@ pub(super) struct History {
     pub session: Option<SessionKey>,
     pub epoch: Epoch,
     pub has_slow_uplink: bool,
+    proof: Proof,
+    /// A server pairs a commit with a waiting request by session and xid alone. If two connections
+    /// used the same xid, one that lags would answer the new request with the old one's result.
+    last_xid: i32,
+    /// A server that has not come this far hangs up, rather than judge a session that it may not
+    /// have heard of.
+    last_zxid: i64,
+}
+
+impl History {
+    /// What a handshake can claim to have seen. A new session needs no such claim, as its creation
+    /// brings the server up to date.
+    pub(super) fn zxid_seen(&self) -> i64 {
+        self.session.as_ref().map_or(0, |_| self.last_zxid)
+    }
+
+    /// Takes over from a connection that has ended, however far it got.
+    pub(super) fn continue_from(&mut self, connection: &Connection) {
+        self.last_xid = connection.pipeline.last_xid;
+        self.last_zxid = connection.last_zxid;
+        if connection.is_past_handshake() {
+            self.proof = connection.renewals.proof();
+        }
+    }
 }
 
 impl Connection {
@@ -93,23 +121,26 @@ impl Connection {
     pub(super) fn new(
         config: &Arc<Config>,
         history: &History,
+        zxid_seen: i64,
         sasl: Option<Exchange>,
         step_timeout: Duration,
         now: Moment,
     ) -> Connection {
         let blank = || SessionKey::blank(config.session_timeout);
         let wanted = history.session.clone().unwrap_or_else(blank);
-        let mut pipeline = Pipeline::new(config.acl.clone(), wanted.timeout);
-        codec::write_handshake(&mut pipeline.outbox, &wanted);
+        let mut pipeline = Pipeline::new(config, wanted.timeout, history.last_xid);
+        codec::write_handshake(&mut pipeline.outbox, &wanted, zxid_seen);
         Connection {
             config: config.clone(),
             stage: Stage::Handshake,
-            resuming: history.session.clone(),
+            resuming: history.session.clone().map(|key| (key, history.proof)),
             sasl,
             epoch: history.epoch,
             granted: wanted.timeout,
             pipeline,
-            renewals: Renewals::new(wanted.timeout, now),
+            renewals: Renewals::default(),
+            last_zxid: history.zxid_seen(),
+            round_trip: Duration::ZERO,
             opened: now,
             last_progress: now,
             next_heartbeat: Moment::MAX,
@@ -136,6 +167,14 @@ impl Connection {
     /// then be too rare to prove it, so it had better be replaced.
     pub(super) fn is_outgrown(&self) -> bool {
         self.stage == Stage::Live && self.granted > self.epoch.timeout
+    }
+
+    /// Whether no lease can rest on this session any more, though one could on a new session. On a
+    /// link that is too slow for the proof, that would only come into doubt too.
+    pub(super) fn is_spent(&self, now: Moment) -> bool {
+        self.stage == Stage::Live
+            && self.renewals.may_have_expired(now)
+            && self.round_trip < self.epoch.timeout / 6
     }
 
     pub(super) fn is_sending_large_request(&self) -> bool {
@@ -220,7 +259,7 @@ impl Connection {
         if self.stage == Stage::Handshake {
             return self.finish_handshake(frame, now, notices);
         }
-        let (xid, _zxid, code) = (frame.int()?, frame.long()?, frame.int()?);
+        let (xid, zxid, code) = (frame.int()?, frame.long()?, frame.int()?);
         let denied = |cause| Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
         match (self.stage, xid, code) {
             (_, EVENT_XID, _) => {
@@ -238,6 +277,10 @@ impl Connection {
             }
             _ => {
                 let answered = self.pipeline.answer(xid, code, frame, now)?;
+                // Not the highest so far: servers that were restored from a backup count lower.
+                if zxid > 0 {
+                    self.last_zxid = zxid;
+                }
                 self.weigh_evidence(&answered, now, notices)?;
                 notices.push(Notice::Reply(answered.recipients, answered.reply));
                 Ok(())
@@ -256,20 +299,26 @@ impl Connection {
             return Err(io::Error::other("the server refused the session"));
         };
         self.granted = session.timeout;
-        match self.resuming.take() {
+        let proof = match self.resuming.take() {
             // A new leader times a session by the timeout that it was created with, and the
             // present one by the latest that it granted. Only the shortest is safe with all.
-            Some(earlier) if earlier.id == session.id => {
+            Some((earlier, proof)) if earlier.id == session.id => {
                 session.timeout = session.timeout.min(earlier.timeout);
+                proof
             }
             Some(_) => return Err(malformed()),
-            None => self.epoch.session += 1,
-        }
+            None => {
+                self.epoch.session += 1;
+                Proof::of_new_session(self.opened)
+            }
+        };
         self.epoch.connection += 1;
         self.epoch.timeout = session.timeout;
-        self.renewals = Renewals::new(self.granted, self.opened);
+        self.renewals = Renewals::new(proof, self.opened, session.timeout, self.granted);
         self.pipeline.set_session_timeout(session.timeout);
         notices.push(Notice::Granted(session, self.epoch));
+        // Whatever becomes of the next step, the handshake is over.
+        self.stage = Stage::Sasl;
         self.authenticate(None, now)
     }
 
@@ -279,7 +328,6 @@ impl Connection {
         let outbox = &mut self.pipeline.outbox;
         if let Some(token) = token.transpose()?.flatten() {
             Frame::new(outbox).int(SASL_XID).int(op::SASL).bytes(token);
-            self.stage = Stage::Sasl;
             return Ok(());
         }
         if let Some(digest) = &self.config.digest {
@@ -317,12 +365,19 @@ impl Connection {
         };
         let took = now.saturating_sub(answered.sent);
         notices.push(Notice::Measured { took, is_heartbeat });
-        let renewed = self.renewals.round_trip(answered.sent, now);
-        if is_heartbeat {
-            self.renewals.heartbeat(answered.sent, now);
-        }
+        self.round_trip = took;
+        let trip = Trip {
+            sent: answered.sent,
+            answered: now,
+        };
         if is_committed {
-            notices.push(Notice::Renewed(self.epoch, renewed));
+            let renewed = self.renewals.write(trip, Leader::of(self.last_zxid));
+            notices.extend(renewed.map(|moment| Notice::Renewed(self.epoch, moment)));
+        } else {
+            self.renewals.round_trip(trip);
+        }
+        if is_heartbeat {
+            self.renewals.heartbeat(trip);
         }
         if is_committed && matches!(self.stage, Stage::CatchingUp { .. }) {
             self.stage = Stage::Live;

@@ -5,7 +5,13 @@
 //! Where servers come and go, a name's old address may belong to another ensemble by now. Resuming
 //! a session there is harmless, as that ensemble does not know it. But a new session there would
 //! put this client's locks where no other client sees them. So an address is *confirmed* only just
-//! after a look-up has given it, and a new session needs a confirmed one.
+//! after a look-up has given it or its server has closed our session, and a new session needs a
+//! confirmed one.
+//!
+//! A server hangs up on a client that has seen more than it has. It may be a deposed leader, which
+//! would wrongly call our session expired, so all the others are tried first. Or the ensemble has
+//! lost its data, and our leases must end at once. So the round ends by asking each such server
+//! again, without saying what we have seen.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -67,7 +73,11 @@ struct Address {
     is_doubted: bool,
     /// Its server has just answered and is to be asked again, so it goes before all others.
     is_urgent: bool,
+    /// Its server has hung up in this round, on hearing what we have seen.
+    may_be_behind: bool,
     failed_at: Option<Moment>,
+    /// When its server last closed a session of ours.
+    confirmed_at: Option<Moment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,6 +86,8 @@ pub(super) struct Target {
     pub name: usize,
     pub address: SocketAddr,
     pub is_confirmed: bool,
+    /// The handshake is not to say what we have seen.
+    pub may_be_behind: bool,
 }
 
 #[derive(Debug)]
@@ -95,7 +107,9 @@ impl Address {
             is_tried: false,
             is_doubted: false,
             is_urgent: false,
+            may_be_behind: false,
             failed_at: None,
+            confirmed_at: None,
         }
     }
 
@@ -170,7 +184,7 @@ impl Dialler {
             _ => 0,
         };
         // A name that gives other addresses each time would keep a round going for ever.
-        if tries <= 2 * self.servers()
+        if tries <= 3 * self.servers()
             && let Some(target) = self.choose(now, resumes)
         {
             self.round = Round::Running(tries + 1);
@@ -187,7 +201,11 @@ impl Dialler {
         self.round = Round::Running(0);
         for name in &mut self.names {
             name.error.take_if(|error| is_denial(error));
-            name.addresses.iter_mut().for_each(|it| it.is_tried = false);
+            for address in &mut name.addresses {
+                address.is_tried = false;
+                // One that has refused the session has only to be confirmed.
+                address.may_be_behind &= address.is_doubted || address.is_urgent;
+            }
             if matches!(name.lookup, Lookup::Answered(_) | Lookup::Failed(_)) {
                 name.lookup = Lookup::Due;
             }
@@ -202,16 +220,26 @@ impl Dialler {
         self.names.iter().filter_map(end).max()
     }
 
-    /// After an urgent address, prefers the one whose last failure is longest ago, then a confirmed
-    /// one, and otherwise picks at random, which spreads clients over the servers.
+    /// An urgent address goes first, and one that may be behind last. Otherwise this prefers the
+    /// one whose last failure is longest ago, then a confirmed one, and then picks at random, which
+    /// spreads clients over the servers.
     fn choose(&mut self, now: Moment, resumes: bool) -> Option<Target> {
         let mut candidates = Vec::new();
         for (index, name) in self.names.iter_mut().enumerate() {
-            let is_confirmed = name.is_confirmed(now);
-            let usable = |address: &&mut Address| !address.is_tried && (is_confirmed || resumes);
-            for address in name.addresses.iter_mut().filter(usable) {
-                let lot = xorshift(&mut self.random);
-                let order = (!address.is_urgent, address.failed_at, !is_confirmed, lot);
+            let is_looked_up = name.is_confirmed(now);
+            for address in name.addresses.iter_mut().filter(|it| !it.is_tried) {
+                let is_confirmed =
+                    is_looked_up || address.confirmed_at.is_some_and(|at| now < at + FRESH);
+                if !is_confirmed && !resumes {
+                    continue;
+                }
+                let order = (
+                    !address.is_urgent,
+                    address.may_be_behind,
+                    address.failed_at,
+                    !is_confirmed,
+                    xorshift(&mut self.random),
+                );
                 candidates.push((order, index, is_confirmed, address));
             }
         }
@@ -221,6 +249,7 @@ impl Dialler {
             name,
             address: address.socket,
             is_confirmed,
+            may_be_behind: address.may_be_behind,
         })
     }
 
@@ -274,6 +303,22 @@ impl Dialler {
         // Of a name's several addresses, the one that refused a certificate has the most to say.
         if !known.as_ref().is_some_and(is_denial) {
             *known = Some(error);
+        }
+    }
+
+    /// The server hung up on hearing what we have seen. It gets a second try in this round.
+    pub(super) fn turned_away(&mut self, target: Target, error: io::Error, now: Moment) {
+        self.failed(target, error, now);
+        if let Some(address) = self.address(target) {
+            address.may_be_behind = true;
+            address.is_tried = false;
+        }
+    }
+
+    /// The server there has just closed our session, so it is of our ensemble.
+    pub(super) fn confirm(&mut self, target: Target, now: Moment) {
+        if let Some(address) = self.address(target) {
+            address.confirmed_at = Some(now);
         }
     }
 

@@ -53,6 +53,8 @@ struct Attempt {
     began: Moment,
     /// The wire has its connection. Until then, credentials are being fetched.
     is_open: bool,
+    /// What its handshake claims to have seen.
+    zxid_seen: i64,
     /// The observer has been told of its epoch.
     is_announced: bool,
     /// It has found its session expired, or has asked to close it.
@@ -173,6 +175,7 @@ impl Driver {
                     target,
                     began: now,
                     is_open: false,
+                    zxid_seen: 0,
                     is_announced: false,
                     ends_session: false,
                 });
@@ -215,8 +218,17 @@ impl Driver {
                 "the process was paused",
             ));
         }
-        let connection =
-            Connection::new(&self.config, &self.history, opened.sasl, step_timeout, now);
+        if !attempt.target.may_be_behind {
+            attempt.zxid_seen = self.history.zxid_seen();
+        }
+        let connection = Connection::new(
+            &self.config,
+            &self.history,
+            attempt.zxid_seen,
+            opened.sasl,
+            step_timeout,
+            now,
+        );
         *self.wire.0.lock() = Some(Open::new(connection, opened.socket));
         (attempt.is_open, self.inbox) = (true, Inbox::default());
         Ok(None)
@@ -224,21 +236,54 @@ impl Driver {
 
     /// Sends what is due on the open connection, and returns when to come back.
     fn tend(&mut self, now: Moment, looked: Moment) -> io::Result<Moment> {
+        self.close_session_if_unwanted(now);
         let mut wire = self.wire.0.lock();
-        let (open, attempt) =
-            (wire.as_mut().zip(self.attempt.as_mut())).ok_or(ErrorKind::NotConnected)?;
-        // Asked under the wire's lock, so that no create can come between this and a close.
+        let open = wire.as_mut().ok_or(ErrorKind::NotConnected)?;
         let has_nodes = self.observer.has_nodes();
-        let is_unwanted =
-            self.is_closed.load(SeqCst) || (open.connection.is_outgrown() && !has_nodes);
-        if is_unwanted && open.connection.live_epoch().is_some() {
-            open.connection.close_session(now);
-            attempt.ends_session = true;
-        }
         let alarm = open.connection.tick(now, looked, has_nodes)?;
         open.is_driver_awake = false;
         open.flush(now)?;
         Ok(alarm)
+    }
+
+    /// Asks the server to end the session, if the client is closed or needs a new one.
+    fn close_session_if_unwanted(&mut self, now: Moment) -> bool {
+        let mut wire = self.wire.0.lock();
+        let (Some(open), Some(attempt)) = (wire.as_mut(), self.attempt.as_mut()) else {
+            return false;
+        };
+        let Some(epoch) = open.connection.live_epoch() else {
+            return false;
+        };
+        // Asked under the wire's lock, so that no create can come between this and a close.
+        let has_nodes = self.observer.has_nodes();
+        let is_spent = open.connection.is_spent(now);
+        let is_unwanted = if self.is_closed.load(SeqCst) {
+            true
+        } else if !has_nodes {
+            is_spent || open.connection.is_outgrown()
+        } else if is_spent && self.observer.wants_lease() {
+            // A release that the outage held up goes first, or a robust lock would be poisoned.
+            let is_fresh = now < attempt.began + epoch.read_timeout();
+            !(is_fresh && self.observer.is_releasing())
+        } else {
+            // Lost guards keep their nodes, and those who wait for no lease keep their places.
+            false
+        };
+        if !is_unwanted {
+            return false;
+        }
+        open.connection.close_session(now);
+        attempt.ends_session = true;
+        drop(wire);
+        if is_spent {
+            // Each holder and waiter that this costs anything logs a warning of its own.
+            debug!("the ZooKeeper session may have expired; opening a new one");
+        }
+        if is_spent && has_nodes {
+            metrics::count(Event::SessionExpiry);
+        }
+        true
     }
 
     /// Reads from the socket. Returns whether it may have more.
@@ -267,6 +312,13 @@ impl Driver {
     }
 
     fn act_on(&mut self, notice: Notice) {
+        // Nobody is to join a queue in a session that is about to be replaced.
+        if matches!(notice, Notice::Connected(_))
+            && !self.is_closed.load(SeqCst)
+            && self.close_session_if_unwanted(clock::now())
+        {
+            return;
+        }
         let Some(attempt) = &mut self.attempt else {
             return;
         };
@@ -323,7 +375,10 @@ impl Driver {
                 );
             }
             Notice::NotZooKeeper => {}
-            Notice::SessionClosed => self.hang_up(io::Error::other("the session was closed")),
+            Notice::SessionClosed => {
+                self.dialler.confirm(attempt.target, clock::now());
+                self.hang_up(io::Error::other("the session was closed"));
+            }
         }
     }
 
@@ -336,12 +391,21 @@ impl Driver {
         let open = self.wire.0.lock().take();
         let connection = open.as_ref().map(|open| &open.connection);
         let (now, target) = (clock::now(), attempt.target);
+        if let Some(connection) = connection {
+            self.history.continue_from(connection);
+        }
         if attempt.is_announced {
             self.lost_at = Some(now);
             self.history.has_slow_uplink = error.kind() == ErrorKind::TimedOut
                 && connection.is_some_and(Connection::is_sending_large_request);
             let longest_pause = self.longest_pause(now);
-            (self.dialler).lost(target, now - attempt.began, now, longest_pause);
+            // A connection that we have ended ourselves is no sign of trouble, however short.
+            let lasted = if attempt.ends_session {
+                Duration::MAX
+            } else {
+                now - attempt.began
+            };
+            self.dialler.lost(target, lasted, now, longest_pause);
         }
         if attempt.ends_session {
             (self.history.session, self.stranding) = (None, None);
@@ -349,22 +413,26 @@ impl Driver {
             self.dialler.try_again(target);
         } else if attempt.is_announced {
             warn!("lost the connection to {}: {error}", target.address);
+        } else if connection.is_none_or(Connection::is_past_handshake) || !is_hang_up(&error) {
+            debug!("could not connect to {}: {error}", target.address);
+            self.dialler.failed(target, error, now);
+        } else if attempt.zxid_seen > 0 {
+            let cause = format!(
+                "the server hung up, and may be behind what this client has seen (zxid {:#x})",
+                attempt.zxid_seen
+            );
+            debug!("could not connect to {}: {cause}", target.address);
+            self.dialler
+                .turned_away(target, io::Error::other(cause), now);
         } else {
-            let error = match connection {
-                Some(connection) if !connection.is_past_handshake() => self.explain(error),
-                _ => error,
-            };
+            let error = self.explain(&error);
             debug!("could not connect to {}: {error}", target.address);
             self.dialler.failed(target, error, now);
         }
     }
 
     /// A server says nothing to a client that is wrong about TLS. It just hangs up.
-    fn explain(&self, error: io::Error) -> io::Error {
-        use ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, UnexpectedEof};
-        if ![UnexpectedEof, ConnectionReset, BrokenPipe, InvalidData].contains(&error.kind()) {
-            return error;
-        }
+    fn explain(&self, error: &io::Error) -> io::Error {
         let guess = match self.config.has_tls() {
             true => "the port does not speak TLS or wants another client certificate",
             false => "the port expects TLS and this client sent plain text",
@@ -396,4 +464,9 @@ impl Driver {
         };
         (self.config.connection_timeout / servers).min(most)
     }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, UnexpectedEof};
+    [UnexpectedEof, ConnectionReset, BrokenPipe, InvalidData].contains(&error.kind())
 }

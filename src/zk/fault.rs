@@ -36,6 +36,7 @@ impl Fault {
     pub(crate) const UNIMPLEMENTED: i32 = -6;
     pub(super) const BAD_ARGUMENTS: i32 = -8;
     pub(super) const EPHEMERAL_PARENT: i32 = -108;
+    const INVALID_ACL: i32 = -114;
     pub(super) const NO_WATCHER: i32 = -121;
 
     pub(super) fn from_code(code: i32) -> Fault {
@@ -53,6 +54,15 @@ impl Fault {
     /// Whether to send the request again, if that is safe.
     pub(crate) fn is_transient(self) -> bool {
         matches!(self, Fault::Interrupted | Fault::Throttled)
+    }
+
+    /// Whether a server may send this ahead of the replies to earlier requests. It does so for an
+    /// operation that it does not know, and under `enableEagerACLCheck` for a forbidden write.
+    pub(super) fn may_overtake(self) -> bool {
+        matches!(
+            self,
+            Fault::NoAuth | Fault::Other(Fault::INVALID_ACL | Fault::UNIMPLEMENTED)
+        )
     }
 
     /// The error with which this fault ends the connection, if it concerns more than one request.

@@ -30,10 +30,7 @@ const MAX_SIZES: usize = 4096;
 pub(super) type Reads = Arc<[Request]>;
 
 pub(super) fn is_large(request: &Request) -> bool {
-    matches!(
-        request,
-        Request::Children { .. } | Request::GetLarge { .. } | Request::Ephemerals
-    )
+    matches!(request, Request::Children { .. } | Request::GetLarge { .. })
 }
 
 #[derive(Default)]

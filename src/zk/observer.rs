@@ -58,4 +58,8 @@ pub(crate) trait Observer: Send + Sync {
     fn changed(&self, path: &str, change: Change) -> Vec<Arc<Parker>>;
     /// Whether the session may own a node, and so needs proof that it lives.
     fn has_nodes(&self) -> bool;
+    /// Whether a call is waiting for a lease.
+    fn wants_lease(&self) -> bool;
+    /// Whether a node is being deleted.
+    fn is_releasing(&self) -> bool;
 }

@@ -2,7 +2,7 @@
 //!
 //! Requests go out in the order in which they were handed in, as fast as the [`Window`] allows.
 //! There are two exceptions: the connection's own requests go first, and [`LargeReads`] may go
-//! later. The server answers in the order in which it was asked.
+//! later. The server answers in the order in which it was asked, but for a few refusals.
 
 use std::collections::VecDeque;
 use std::io;
@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::codec;
+use super::config::Config;
 use super::fault::Fault;
 use super::jute::{Reader, malformed};
 use super::large_reads::{LargeReads, Next, Reads, Weight, is_large};
@@ -17,7 +18,6 @@ use super::pending::Recipient;
 use super::reply::Reply;
 use super::request::Request;
 use super::window::Window;
-use crate::acl::AclEntry;
 use crate::clock::Moment;
 
 /// What the reply to an ordinary request, and its ACL if it has one, are reckoned to take.
@@ -26,7 +26,7 @@ const OVERHEAD: usize = 128;
 pub(super) struct Pipeline {
     /// Encoded requests that the socket has yet to take.
     pub outbox: Vec<u8>,
-    acl: Arc<[AclEntry]>,
+    config: Arc<Config>,
     window: Window,
     backlog: VecDeque<Queued>,
     large_reads: LargeReads,
@@ -35,7 +35,7 @@ pub(super) struct Pipeline {
     bytes_in_flight: usize,
     /// The bytes so far of the replies to the large reads that are being answered.
     bytes_read: usize,
-    last_xid: i32,
+    pub last_xid: i32,
 }
 
 enum Queued {
@@ -72,17 +72,17 @@ pub(super) struct Answered {
 }
 
 impl Pipeline {
-    pub(super) fn new(acl: Arc<[AclEntry]>, session_timeout: Duration) -> Pipeline {
+    pub(super) fn new(config: &Arc<Config>, session_timeout: Duration, last_xid: i32) -> Pipeline {
         Pipeline {
             outbox: Vec::new(),
-            acl,
+            config: config.clone(),
             window: Window::new(session_timeout),
             backlog: VecDeque::new(),
             large_reads: LargeReads::default(),
             in_flight: VecDeque::new(),
             bytes_in_flight: 0,
             bytes_read: 0,
-            last_xid: 0,
+            last_xid,
         }
     }
 
@@ -126,7 +126,9 @@ impl Pipeline {
     /// Returns whether the front of the backlog could go.
     fn advance_backlog(&mut self, now: Moment) -> bool {
         let bytes = match self.backlog.front() {
-            Some(Queued::One(request, _)) => request.size() + OVERHEAD,
+            Some(Queued::One(request, _)) => {
+                request.size() + request.reply_size(self.config.node_bytes) + OVERHEAD
+            }
             _ => 0,
         };
         if bytes > 0 && !self.window.admits(self.bytes_in_flight, bytes) {
@@ -167,7 +169,7 @@ impl Pipeline {
 
     fn send(&mut self, request: &Request, purpose: Purpose, bytes: usize, now: Moment) {
         self.last_xid = self.last_xid % i32::MAX + 1;
-        let op = codec::write_request(&mut self.outbox, self.last_xid, request, &self.acl);
+        let op = codec::write_request(&mut self.outbox, self.last_xid, request, &self.config.acl);
         self.bytes_in_flight += bytes;
         self.in_flight.push_back(InFlight {
             xid: self.last_xid,
@@ -183,7 +185,7 @@ impl Pipeline {
         (self.in_flight.front()).map(|request| (request.sent, request.bytes))
     }
 
-    /// Takes the reply to the oldest request. After an error the connection must be abandoned.
+    /// Takes a reply. After an error the connection must be abandoned.
     pub(super) fn answer(
         &mut self,
         xid: i32,
@@ -192,15 +194,17 @@ impl Pipeline {
         now: Moment,
     ) -> io::Result<Answered> {
         let size = body.0.len();
-        let oldest = self.in_flight.front().filter(|oldest| oldest.xid == xid);
-        let reply = match (oldest.ok_or_else(malformed)?, code) {
-            (oldest, 0) => codec::read_reply(oldest.op, &mut body)?,
-            (_, code) => Reply::Failed(Fault::from_code(code)),
+        let at = self.in_flight.iter().position(|it| it.xid == xid);
+        let at = at.filter(|&at| at == 0 || Fault::from_code(code).may_overtake());
+        let at = at.ok_or_else(malformed)?;
+        let reply = match code {
+            0 => codec::read_reply(self.in_flight[at].op, &mut body)?,
+            code => Reply::Failed(Fault::from_code(code)),
         };
         if let Some(error) = reply.fault().and_then(Fault::ends_connection) {
             return Err(error);
         }
-        let request = self.in_flight.pop_front().ok_or_else(malformed)?;
+        let request = self.in_flight.remove(at).ok_or_else(malformed)?;
         self.bytes_in_flight -= request.bytes;
         let was_limited = !self.backlog.is_empty() || self.large_reads.is_holding_back();
         let moved = if was_limited { request.bytes + size } else { 0 };

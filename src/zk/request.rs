@@ -50,8 +50,10 @@ pub(crate) enum Request {
         path: Arc<str>,
         kind: WatchKind,
     },
-    /// The paths of this session's nodes. Servers have it from 3.6.
-    Ephemerals,
+    /// The paths of this session's nodes that begin with `prefix`. Servers have it from 3.6.
+    Ephemerals {
+        prefix: Arc<str>,
+    },
     /// Goes to the leader and back without being logged.
     Sync,
     CloseSession,
@@ -136,8 +138,22 @@ impl Request {
             | Request::Get { path, .. }
             | Request::GetLarge { path }
             | Request::Children { path, .. }
+            | Request::Ephemerals { prefix: path }
             | Request::RemoveWatch { path, .. } => path.len(),
-            Request::Ephemerals | Request::Sync | Request::CloseSession => 0,
+            Request::Sync | Request::CloseSession => 0,
+        }
+    }
+
+    /// What its reply can be foreseen to take beyond a header and a `Stat`, if small nodes hold
+    /// `node_bytes`. Listings and values are not reckoned here, but by `large_reads`.
+    pub(super) fn reply_size(&self, node_bytes: usize) -> usize {
+        match self {
+            Request::Create { path, .. } => path.len(),
+            Request::Get { .. } => node_bytes,
+            Request::Transaction(operations) => {
+                operations.iter().map(|it| it.reply_size(node_bytes)).sum()
+            }
+            _ => 0,
         }
     }
 }

@@ -70,7 +70,9 @@ pub(super) fn read_request(op: i32, body: &mut Reader<'_>) -> io::Result<Option<
                 _ => WatchKind::Node,
             },
         },
-        op::GET_EPHEMERALS => Request::Ephemerals,
+        op::GET_EPHEMERALS => Request::Ephemerals {
+            prefix: body.text()?.into(),
+        },
         op::SYNC => Request::Sync,
         op::CLOSE_SESSION => Request::CloseSession,
         _ => return Ok(None),

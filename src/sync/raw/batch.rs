@@ -116,7 +116,9 @@ impl Batch {
     /// A section that is running keeps the grant until it ends.
     fn end_slice_if_spent(&self) {
         let is_spent = |(grant, end): &mut (Arc<Grant>, Instant)| {
-            *end <= Instant::now() || !grant.lease().lasts()
+            *end <= Instant::now()
+                || !grant.lease().lasts()
+                || grant.value().is_some_and(|value| value.is_distrusted())
         };
         let spent = self.state.lock().open.take_if(is_spent);
         if let Some((grant, _)) = spent.filter(|(grant, _)| grant.leave()) {

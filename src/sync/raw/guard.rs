@@ -214,9 +214,8 @@ impl RawGuard {
         (self.access, self.lease) = (Access::Read, self.grant.lease().branch());
         self.register();
         self.lock.local.downgrade();
-        // The read node stands on its own, whatever has become of the write node.
         if let Some(writer) = writer.filter(|writer| writer.leave()) {
-            let _ = writer.release();
+            writer.release_to(&self.grant);
         }
     }
 

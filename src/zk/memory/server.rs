@@ -159,8 +159,9 @@ impl Server {
                 (result, watch.then_some((path, WatchKind::Children)))
             }
             Request::RemoveWatch { path, kind } => (self.remove_watch(id, path, *kind), None),
-            Request::Ephemerals => {
-                let paths = self.tree.ephemerals(|owner| owner == session);
+            Request::Ephemerals { prefix } => {
+                let mut paths = self.tree.ephemerals(|owner| owner == session);
+                paths.retain(|path| path.starts_with(&**prefix));
                 return Reply::Names(paths.into());
             }
             Request::Sync => return Reply::Done,

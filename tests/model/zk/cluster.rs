@@ -167,7 +167,7 @@ impl Cluster {
             route
                 .new_sessions
                 .extend((wanted.id == 0).then_some(pipe.address));
-            codec::write_handshake(&mut bytes, &wanted);
+            codec::write_handshake(&mut bytes, &wanted, 0);
         }
         match pipe.is_to_stranger {
             true => self.stranger.write(peer, &bytes, now.0),

@@ -8,7 +8,7 @@ use std::time::Duration;
 /// A reading of the clock: the time since some fixed start.
 pub(crate) type Moment = Duration;
 
-#[cfg(unix)]
+#[cfg(all(unix, not(model)))]
 pub(crate) fn now() -> Moment {
     use rustix::time::{ClockId, clock_gettime};
     #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -19,9 +19,14 @@ pub(crate) fn now() -> Moment {
 }
 
 /// On Windows, `Instant` counts sleep.
-#[cfg(not(unix))]
+#[cfg(not(any(unix, model)))]
 pub(crate) fn now() -> Moment {
     use std::{sync::LazyLock, time::Instant};
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed()
+}
+
+#[cfg(model)]
+pub(crate) fn now() -> Moment {
+    std::time::Instant::now().0
 }

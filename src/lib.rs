@@ -61,6 +61,22 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
+// The simulation builds this crate as a test, with stand-ins for threads, locks and time.
+#![cfg_attr(
+    model,
+    allow(dead_code, deprecated, dropping_copy_types, unused_imports)
+)]
+
+#[cfg(model)]
+extern crate self as zklock;
+#[cfg(model)]
+extern crate sim as crossbeam_channel;
+#[cfg(model)]
+extern crate sim as parking_lot;
+#[cfg(model)]
+extern crate sim as std;
+#[cfg(model)]
+extern crate sim as uuid;
 
 mod acl;
 mod clock;
@@ -69,6 +85,9 @@ mod error;
 mod json;
 mod logging;
 mod metrics;
+#[cfg(model)]
+#[path = "../tests/model/mod.rs"]
+mod model;
 mod parker;
 mod path;
 mod process;
@@ -84,6 +103,7 @@ mod wait;
 mod zk;
 
 /// The crate whose `Receiver` this one returns, for its `select!`.
+#[cfg(not(model))]
 pub use crossbeam_channel;
 
 pub use acl::{Acl, AclEntry, Permissions};

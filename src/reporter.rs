@@ -31,9 +31,12 @@ pub(crate) struct Reporter {
     process: Process,
 }
 
+#[cfg(not(model))]
 static CURRENT: Mutex<Weak<Reporter>> = Mutex::new(Weak::new());
+#[cfg(model)]
+static CURRENT: sim::PerProcess<Mutex<Weak<Reporter>>> = sim::PerProcess(Mutex::default);
 
-thread_local! {
+std::thread_local! {
     static IS_REPORTING: Cell<bool> = const { Cell::new(false) };
 }
 

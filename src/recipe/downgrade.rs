@@ -9,8 +9,7 @@ use super::node::NewNode;
 use super::stored_value::StoredValue;
 use crate::error::Result;
 use crate::logging::debug;
-use crate::session::Watch;
-use crate::zk::{Fault, NodeKind, Reply, Request};
+use crate::zk::{Fault, NodeKind, Request};
 
 impl Grant {
     /// Adds a read node in this writer's place in the queue. `None` if the sequence has run out,
@@ -53,38 +52,10 @@ impl Grant {
         }))
     }
 
-    /// Releases this writer's node, and hands `reader` whatever was asked of it. The delete names
-    /// a version, so that no request can slip in unseen.
+    /// Releases this writer's node, and hands `reader` whatever was asked of it.
     pub(crate) fn release_to(&self, reader: &Grant) {
-        let Fence { session, node, .. } = &self.fence;
-        let heir = &reader.fence.node;
-        self.lease().revoke();
-        let watch = Watch::silent(session, &node.path);
-        let mut version = 0;
-        while let Some(epoch) = session.epoch().filter(|_| !node.is_evicted()) {
-            let delete = Request::Delete {
-                path: node.path.clone(),
-                version: Some(version),
-            };
-            match session.ask(epoch, delete).ok() {
-                Ok(()) => session.status.watches.mark_gone(node),
-                Err(Fault::BadVersion) => {
-                    let (read, seen) = watch.begin_arming(epoch);
-                    let reply = session.ask(epoch, read);
-                    if let Reply::Node(found) = &reply {
-                        version = found.stat.version;
-                        let _ = watch.finish_arming(seen, reply);
-                        continue;
-                    }
-                }
-                Err(_) => {}
-            }
-            break;
-        }
-        heir.inherit_requests(node);
-        session.status.alert_leases();
-        if heir.is_evicted() {
-            reader.abandon();
+        if let Some(node) = self.state.lock().nodes.last_mut() {
+            node.removal.pass_requests_to(&reader.fence.node);
         }
         // The read node stands on its own, whatever has become of the write node.
         let _ = self.release();

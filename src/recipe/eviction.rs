@@ -18,7 +18,13 @@ const UNANSWERED: &str = "the contender has been told to go, and has yet to answ
 
 /// Returns false if the contender had gone.
 pub(crate) fn request_release(call: &Call<'_>, contender: &Contender) -> Result<bool> {
-    write_into(call, contender, REVOKE)
+    if !write_into(call, contender, REVOKE)? {
+        return Ok(false);
+    }
+    if let Some(reader) = call.retry(|epoch| find_downgraded(call, epoch, contender))? {
+        write_into(call, &reader, REVOKE)?;
+    }
+    Ok(true)
 }
 
 /// Returns false if the contender had gone.
@@ -52,7 +58,7 @@ pub(crate) fn evict(call: &Call<'_>, contender: &Contender) -> Result<bool> {
     Ok(true)
 }
 
-/// The reader that a writer has left in its place, if it downgraded before it heard of its eviction.
+/// The reader that a writer has left in its place, if it downgraded before it heard of a request.
 fn find_downgraded(call: &Call<'_>, epoch: Epoch, writer: &Contender) -> Step<Option<Contender>> {
     let Some((Role::Write, sequence)) = name::parse(&writer.node) else {
         return Ok(None);

@@ -15,7 +15,7 @@ use super::stored_value::{StoredValue, Versioned};
 use crate::error::{ErrorKind, Result};
 use crate::logging::debug;
 use crate::path::LockPath;
-use crate::session::{Call, Lease, Session, Start};
+use crate::session::{Call, Lease, Session, Start, Term};
 
 /// If the server was last heard from within this time, a successor in the same client enters while
 /// the delete is still on its way. Otherwise it waits for the delete, which makes it sure to have
@@ -48,18 +48,7 @@ impl Grant {
             return Ok(None);
         };
         let (session, leases) = (call.session, &call.session.status.leases);
-        let mut waiting = None;
-        let term = call.await_server(|| match leases.start(last.session_number) {
-            Start::Now(term) => Some(Ok(Some(term))),
-            Start::Never => Some(Ok(None)),
-            Start::Later => {
-                let epoch = session.epoch()?;
-                waiting.take_if(|(earlier, _)| *earlier != epoch);
-                let (_, since) = waiting.get_or_insert((epoch, Instant::now()));
-                // Heartbeats are answered, but too late to prove anything. Others wait behind us.
-                (since.elapsed() > epoch.timeout).then(|| Err(too_slow(call, epoch.timeout)))
-            }
-        })??;
+        let term = await_proof(call, last.session_number)?;
         let watched = nodes.iter().map(|node| node.watched.clone()).collect();
         let token = last.stat.czxid as u64;
         let lease = term.map(|term| Lease::new(leases, call.path, term, token, watched));
@@ -173,6 +162,28 @@ impl Grant {
     /// The stored value, once it has been [loaded](Self::load_value).
     pub(crate) fn value(&self) -> Option<&StoredValue> {
         self.value.get()
+    }
+}
+
+/// The term in which a lease can begin on a node of `session`. `None` if that has ended.
+fn await_proof(call: &Call<'_>, session: u64) -> Result<Option<Term>> {
+    let leases = &call.session.status.leases;
+    loop {
+        let epoch = match leases.start(session) {
+            Start::Now(term) => return Ok(Some(term)),
+            Start::Never => return Ok(None),
+            Start::Later => call.session.epoch(),
+        };
+        let end = epoch.map(|epoch| Instant::now() + epoch.timeout);
+        let has_news = call.await_server_with_alarm(end, || {
+            let has_news = leases.start(session) != Start::Later || call.session.epoch() != epoch;
+            let is_late = end.is_some_and(|end| end <= Instant::now());
+            (has_news || is_late).then_some(has_news)
+        })?;
+        // Heartbeats are answered, but too late to prove anything. Others wait behind us.
+        if let Some(epoch) = epoch.filter(|_| !has_news) {
+            return Err(too_slow(call, epoch.timeout));
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use super::siblings::{Sibling, Siblings};
 use crate::error::Result;
 use crate::logging::warn;
 use crate::path::LockPath;
-use crate::session::{Cleanup, NodeId, Session, Watch};
+use crate::session::{Cleanup, NodeId, Session, Watch, Watched};
 use crate::zk::{Epoch, Fault, Reply, Request};
 
 /// What is known of a node that may exist. The client counts as owning it until this is dropped.
@@ -30,6 +30,7 @@ pub(super) struct Removal {
     /// Operations that happen in one transaction with the delete. If one of them cannot, the node
     /// is deleted without them.
     pub companions: Vec<Request>,
+    heir: Option<Heir>,
     /// Runs once the node has gone.
     pub epilogue: Option<Box<dyn Cleanup>>,
     /// Dropped with this, which tells their receivers that the removal is over.
@@ -37,6 +38,13 @@ pub(super) struct Removal {
     stage: Stage,
     /// Whether the node was there to be deleted.
     pub outcome: Result<bool, Fault>,
+}
+
+/// A node that takes this one's place, and so gets the requests that were written into it.
+struct Heir {
+    node: Arc<Watched>,
+    /// The last version that was read. The delete names it, so that no request slips in unseen.
+    version: i32,
 }
 
 enum Stage {
@@ -89,6 +97,7 @@ impl Removal {
             sent_in: None,
             found: None,
             companions: Vec::new(),
+            heir: None,
             epilogue: None,
             signals: Vec::new(),
             stage: Stage::Finding,
@@ -120,7 +129,16 @@ impl Removal {
         self.found.iter().for_each(|watch| watch.set_own(false));
     }
 
+    pub(super) fn pass_requests_to(&mut self, node: &Arc<Watched>) {
+        let (node, version) = (node.clone(), 0);
+        self.heir = Some(Heir { node, version });
+    }
+
     fn begin_epilogue(&mut self, epoch: Epoch) -> Vec<Request> {
+        if let (Some(heir), Some(watch)) = (&self.heir, &self.found) {
+            heir.node.inherit_requests(watch);
+            self.session.status.alert_leases();
+        }
         self.stage = Stage::Epilogue;
         (self.epilogue.as_mut()).map_or_else(Vec::new, |epilogue| epilogue.begin(epoch))
     }
@@ -139,7 +157,10 @@ impl Cleanup for Removal {
             }
         };
         self.stage = Stage::Deleting;
-        let delete = Request::delete(watch.path.clone());
+        let delete = Request::Delete {
+            path: watch.path.clone(),
+            version: self.heir.as_ref().map(|heir| heir.version),
+        };
         // One transaction, for two reasons. Once our node has gone, a poison mark may be the next
         // holder's. And a notifier must never find a waiter's node without the signal it has used.
         match self.companions.is_empty() {
@@ -165,6 +186,17 @@ impl Cleanup for Removal {
             }
             Some(Reply::Aborted(index, _)) if index < self.companions.len() => {
                 self.companions.clear();
+                return self.begin(epoch);
+            }
+            Some(reply) if reply.fault() == Some(Fault::BadVersion) => {
+                let paths = self.found.iter().map(|watch| watch.path.clone());
+                return paths.map(Request::get).collect();
+            }
+            Some(Reply::Node(node)) => {
+                if let Some(heir) = &mut self.heir {
+                    heir.node.note_request(&node.data);
+                    heir.version = node.stat.version;
+                }
                 return self.begin(epoch);
             }
             Some(reply) => self.outcome = reply.found(),

@@ -62,6 +62,7 @@ impl Background {
         if status.leases_need_a_look.swap(false, SeqCst) || has_lapsed || is_tick {
             status.leases.tell_listeners();
         }
+        session.unwatching.take_replies(&session);
         let timer = session.timers.run_due(now);
 
         for cleanup in session.cleanups.take() {

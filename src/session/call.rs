@@ -237,8 +237,20 @@ impl<'a> Call<'a> {
 
     /// Sleeps until `ready` has a value, for something that only the server has yet to do.
     pub(crate) fn await_server<T>(&self, ready: impl FnMut() -> Option<T>) -> Result<T> {
+        self.await_server_with_alarm(None, ready)
+    }
+
+    /// The same, and `ready` is also asked at `alarm`, by when it must have a value.
+    pub(crate) fn await_server_with_alarm<T>(
+        &self,
+        alarm: Option<Instant>,
+        ready: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
         let end = self.limits.deadline.for_server(|| self.round_trip());
-        let result = self.sleep_until(ready, || self.limits.check_server_time(end));
+        let result = self.sleep_until(ready, || {
+            let end = self.limits.check_server_time(end)?;
+            Ok(end.into_iter().chain(alarm).min())
+        });
         let is_late = |error: &Error| error.kind() != ErrorKind::Cancelled;
         self.limits
             .deadline

@@ -206,6 +206,8 @@ impl Handle {
         session.status.background.unpark();
         let _ = threads.background.join();
         session.link.close();
+        // Those that were set during the close may hold the session.
+        session.timers.run_all();
         drop(running);
         debug!("closed the client of {}", session.settings.servers);
         threads.reporter.finish();

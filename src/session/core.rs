@@ -14,6 +14,7 @@ use super::node_table::NodeId;
 use super::settings::Settings;
 use super::status::Status;
 use super::timers::Timers;
+use super::unwatch::Unwatching;
 use crate::error::{ErrorKind, Result};
 use crate::parker::Parker;
 use crate::path::LockPath;
@@ -32,6 +33,7 @@ pub(crate) struct Session {
     pub(super) link: Link,
     pub(super) cleanups: Cleanups,
     pub(super) timers: Timers,
+    pub(super) unwatching: Unwatching,
     /// The background thread has no tick coming, as the client has had no nodes.
     pub(super) is_dormant: AtomicBool,
     /// Set by a close: the background thread ends when its work is done, or then.
@@ -67,6 +69,7 @@ impl Session {
             directories: Directories::default(),
             cleanups: Cleanups::new(),
             timers: Timers::default(),
+            unwatching: Unwatching::default(),
             is_dormant: AtomicBool::new(false),
             ends_by: Mutex::default(),
             calls: AtomicUsize::new(0),

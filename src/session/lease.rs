@@ -301,8 +301,8 @@ impl Leases {
         (self.clock.lock()).renew(epoch.session, epoch.timeout, moment, clock::now())
     }
 
-    pub(super) fn shorten(&self, epoch: Epoch) {
-        self.clock.lock().shorten(epoch.session, epoch.timeout);
+    pub(super) fn grant(&self, epoch: Epoch) {
+        self.clock.lock().grant(epoch.session, epoch.timeout);
     }
 
     pub(super) fn end_session(&self) {

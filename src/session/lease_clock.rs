@@ -49,9 +49,12 @@ impl LeaseClock {
     }
 
     /// A server may be timing `session` by `timeout`, from now on. That can end a term at once.
-    pub(super) fn shorten(&mut self, session: u64, timeout: Duration) {
+    pub(super) fn grant(&mut self, session: u64, timeout: Duration) {
         if session == self.session {
             self.timeout = self.timeout.min(timeout);
+        } else {
+            // Nothing has been proved of a new session, but that it began after the clock did.
+            self.renew(session, timeout, Moment::ZERO, Moment::ZERO);
         }
     }
 
@@ -138,9 +141,9 @@ mod tests {
     #[test]
     fn a_shorter_timeout_counts_from_the_last_renewal() {
         let (mut clock, term) = started();
-        clock.shorten(1, T * 2);
+        clock.grant(1, T * 2);
         assert!(clock.covers(term, at(108)) && !clock.covers(term, at(109)));
-        clock.shorten(1, T / 2);
+        clock.grant(1, T / 2);
         assert!(clock.covers(term, at(104)) && !clock.covers(term, at(105)));
     }
 

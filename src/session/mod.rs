@@ -28,6 +28,7 @@ mod state;
 mod status;
 mod sweep;
 mod timers;
+mod unwatch;
 mod watch;
 mod watch_table;
 
@@ -38,7 +39,7 @@ pub(crate) use cleanup::Cleanup;
 pub use client::Client;
 pub(crate) use deadline::GRACE;
 pub use lease::{End, Lease};
-pub(crate) use lease_clock::Start;
+pub(crate) use lease_clock::{Start, Term};
 pub(crate) use node_table::NodeId;
 pub use state::State;
 pub(crate) use watch::{Seen, Watch};

@@ -59,6 +59,7 @@ impl Schedule {
             pieces: Vec::new(),
             suspects: Vec::new(),
             is_deleting: false,
+            round: None,
         })
     }
 
@@ -75,10 +76,12 @@ pub(super) struct Search {
     /// The listed paths that have yet to be checked.
     suspects: Vec<Arc<str>>,
     is_deleting: bool,
+    /// The latest round, and its epoch.
+    round: Option<(Epoch, Vec<Request>)>,
 }
 
 impl Search {
-    fn next_round(&mut self, max_bytes: usize) -> Vec<Request> {
+    fn next_round(&mut self, epoch: Epoch, max_bytes: usize) -> Vec<Request> {
         let mut requests = Vec::new();
         let mut bytes = 0;
         while let Some(piece) = self.pieces.pop_if(|piece| {
@@ -88,28 +91,32 @@ impl Search {
             let prefix = piece.prefix.into();
             requests.push(Request::Ephemerals { prefix });
         }
-        if !requests.is_empty() {
-            return requests;
+        self.is_deleting = requests.is_empty();
+        if self.is_deleting {
+            // A node that was deleted since it was listed is unknown too. Its name is never used
+            // again, so deleting it twice does no harm.
+            let orphans = self.session.status.nodes.unknown(&self.suspects);
+            requests = orphans.into_iter().map(Request::delete).collect();
         }
-        // A node that was deleted since it was listed is unknown too. Its name is never used again,
-        // so deleting it twice does no harm.
-        self.is_deleting = true;
-        let orphans = self.session.status.nodes.unknown(&self.suspects);
-        orphans.into_iter().map(Request::delete).collect()
+        self.round = Some((epoch, requests.clone()));
+        requests
     }
 }
 
 impl Cleanup for Search {
-    fn begin(&mut self, _: Epoch) -> Vec<Request> {
+    fn begin(&mut self, epoch: Epoch) -> Vec<Request> {
+        // If one throttled request started it all over, a long search might never end.
+        if let Some((_, requests)) = self.round.as_ref().filter(|(sent_in, _)| *sent_in == epoch) {
+            return requests.clone();
+        }
         self.pieces = self.session.status.nodes.cover(ROUND_BYTES);
         self.suspects.clear();
-        self.is_deleting = false;
         // The first goes alone. A server that does not know the request hangs up behind its
         // refusal, which would interrupt a second, and the whole round would be sent again.
-        self.next_round(0)
+        self.next_round(epoch, 0)
     }
 
-    fn resume(&mut self, _: Epoch, replies: Vec<Reply>) -> Vec<Request> {
+    fn resume(&mut self, epoch: Epoch, replies: Vec<Reply>) -> Vec<Request> {
         if self.is_deleting {
             if replies.iter().any(|reply| reply.ok().is_ok()) {
                 warn!("deleted a node that this client's session owned without knowing of it");
@@ -126,6 +133,6 @@ impl Cleanup for Search {
                 _ => {}
             }
         }
-        self.next_round(ROUND_BYTES)
+        self.next_round(epoch, ROUND_BYTES)
     }
 }

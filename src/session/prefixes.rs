@@ -60,7 +60,9 @@ impl Alphabets {
         let mut unsized_groups = vec![(String::from("/"), &in_use[..])];
         while let Some((prefix, paths)) = unsized_groups.pop() {
             let bytes = paths.iter().map(|path| path.len() + extra).sum();
-            let is_too_large = bytes > max_bytes && paths.len() > 1;
+            // The server trims a prefix to see whether it is the root, and then lists everything.
+            let passes_for_root = prefix != "/" && prefix.trim_end() == "/";
+            let is_too_large = passes_for_root || (bytes > max_bytes && paths.len() > 1);
             let next = self.0.get(prefix.chars().count());
             let Some(alphabet) = next.filter(|_| is_too_large) else {
                 pieces.push(Piece { prefix, bytes });

@@ -55,7 +55,7 @@ impl Status {
 
 impl Observer for Status {
     fn granted(&self, epoch: Epoch) {
-        self.leases.shorten(epoch);
+        self.leases.grant(epoch);
         self.connection.set_timeout(epoch.timeout);
         self.alert_leases();
     }

@@ -7,7 +7,7 @@ use super::call::{Call, Step};
 use super::core::Session;
 use super::watch_table::Watched;
 use crate::parker::Parker;
-use crate::zk::{Epoch, Fault, Order, Reply, Request, WatchKind};
+use crate::zk::{Epoch, Fault, Reply, Request, WatchKind};
 
 pub(crate) struct Watch {
     session: Arc<Session>,
@@ -40,6 +40,22 @@ impl Watch {
             watched: session.status.watches.join(path, WatchKind::Node, None),
             parker: None,
         }
+    }
+
+    /// Stands for a watch that the server still has, so that the last user removes it.
+    pub(super) fn left_over(
+        session: &Arc<Session>,
+        path: &Arc<str>,
+        kind: WatchKind,
+        epoch: Epoch,
+    ) -> Watch {
+        let watch = Watch {
+            session: session.clone(),
+            watched: session.status.watches.join(path, kind, None),
+            parker: None,
+        };
+        watch.begin(epoch, true);
+        watch
     }
 
     /// A request that sets this watch whether or not the node exists, or lists its children.
@@ -138,9 +154,9 @@ impl Drop for Watch {
         (session.status.watches).leave(&self.watched, self.parker.as_ref(), |connection| {
             // In a later epoch the watch has gone already.
             if let Some(epoch) = session.epoch().filter(|now| now.connection == connection) {
-                let (path, kind) = (self.path.clone(), self.kind);
-                let requests = [Request::RemoveWatch { path, kind }];
-                drop((session.link).send(epoch, requests, Order::Strict, &Arc::default()));
+                session
+                    .unwatching
+                    .begin(session, epoch, &self.path, self.kind);
             }
         });
     }

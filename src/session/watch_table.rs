@@ -131,14 +131,9 @@ impl WatchTable {
     /// Takes an event. Returns whether it is about a node of ours, and the threads that wait for it
     /// without a deadline, which have yet to be unparked.
     pub(super) fn fire(&self, path: &str, change: Change) -> (bool, Vec<Arc<Parker>>) {
-        let kinds = match change {
-            Change::Created | Change::Data => &[WatchKind::Node][..],
-            Change::Children => &[WatchKind::Children],
-            Change::Deleted => &[WatchKind::Node, WatchKind::Children],
-        };
         let (mut is_own, mut patient) = (false, Vec::new());
         let mut slots = self.0.lock();
-        for &kind in kinds {
+        for &kind in change.watch_kinds() {
             if let Some(slot) = slots[kind as usize].get_mut(path) {
                 if change == Change::Deleted {
                     slot.note_deleted();
@@ -198,8 +193,14 @@ impl Watched {
         self.is_release_requested.load(SeqCst)
     }
 
-    pub(crate) fn is_evicted(&self) -> bool {
+    pub(super) fn is_evicted(&self) -> bool {
         self.is_evicted.load(SeqCst)
+    }
+
+    /// Takes note of the request that `data` is, if it is one.
+    pub(crate) fn note_request(&self, data: &[u8]) {
+        self.is_release_requested.fetch_or(data == REVOKE, SeqCst);
+        self.is_evicted.fetch_or(data == EVICT, SeqCst);
     }
 
     /// This node takes the place of `earlier`, so what was asked of that one is asked of this.
@@ -229,16 +230,15 @@ impl Watched {
 
     /// Takes the reply that set the watch. Returns whether someone has written a request into it.
     pub(super) fn finish_arming(&self, connection: u64, generation: u64, node: Node) -> bool {
-        let (is_revoked, is_evicted) = (*node.data == *REVOKE, *node.data == *EVICT);
-        self.is_release_requested.fetch_or(is_revoked, SeqCst);
-        self.is_evicted.fetch_or(is_evicted, SeqCst);
+        let has_request = is_request(&node.data);
+        self.note_request(&node.data);
         let mut state = self.state.lock();
         // An event that overlapped the request may have used up the new watch.
         if state.generation == generation {
             state.armed = state.armed.max(Some(connection));
         }
         state.note(node);
-        is_revoked || is_evicted
+        has_request
     }
 
     /// Whether a thread of this client is waiting for news of the node.

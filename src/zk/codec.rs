@@ -10,7 +10,7 @@ use super::reply::{Change, Node, Reply, Stat};
 use super::request::{NodeKind, Request, WatchKind};
 use crate::acl::AclEntry;
 
-pub(super) mod op {
+pub(crate) mod op {
     pub const CREATE: i32 = 1;
     pub const DELETE: i32 = 2;
     pub const EXISTS: i32 = 3;

@@ -315,6 +315,12 @@ impl Dialler {
         }
     }
 
+    /// Whether a server that has [turned us away](Self::turned_away) has yet to be asked again.
+    pub(super) fn has_second_try(&self) -> bool {
+        let mut addresses = self.names.iter().flat_map(|name| &name.addresses);
+        addresses.any(|address| address.may_be_behind && !address.is_tried)
+    }
+
     /// The server there has just closed our session, so it is of our ensemble.
     pub(super) fn confirm(&mut self, target: Target, now: Moment) {
         if let Some(address) = self.address(target) {

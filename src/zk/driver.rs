@@ -23,6 +23,9 @@ use crate::parker::Parker;
 
 /// One call's replies make fewer notices than this, and a lone caller is quicker to write itself.
 const MANY_NOTICES: usize = 6;
+/// How long another server may be silent, while one that may have lost its data waits to be asked
+/// again. Until then, a holder may have a rival.
+const HASTY_HANDSHAKE: Duration = Duration::from_millis(500);
 
 /// Gets an event to the threads that wait for it without a deadline.
 pub(super) type Wake = Box<dyn FnMut(&Arc<str>, Change, Vec<Arc<Parker>>) + Send>;
@@ -240,7 +243,18 @@ impl Driver {
         let mut wire = self.wire.0.lock();
         let open = wire.as_mut().ok_or(ErrorKind::NotConnected)?;
         let has_nodes = self.observer.has_nodes();
-        let alarm = open.connection.tick(now, looked, has_nodes)?;
+        let mut alarm = open.connection.tick(now, looked, has_nodes)?;
+        if !open.connection.is_past_handshake()
+            && self.dialler.has_second_try()
+            && self.is_in_a_hurry(now)
+            && let Some(attempt) = &self.attempt
+        {
+            alarm = alarm.min(attempt.began + HASTY_HANDSHAKE);
+            if alarm <= looked {
+                let cause = format!("no answer for {HASTY_HANDSHAKE:.1?}");
+                return Err(io::Error::new(ErrorKind::TimedOut, cause));
+            }
+        }
         open.is_driver_awake = false;
         open.flush(now)?;
         Ok(alarm)

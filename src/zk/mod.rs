@@ -19,6 +19,9 @@ mod jute;
 mod large_reads;
 mod link;
 mod memory;
+#[cfg(model)]
+#[path = "../../tests/model/network/mod.rs"]
+pub(crate) mod model;
 mod network;
 mod observer;
 mod pending;

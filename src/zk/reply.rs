@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::fault::Fault;
+use super::request::WatchKind;
 
 /// The answer to one request. Each method reads it as the answer to one kind.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +68,17 @@ pub(crate) enum Change {
     Deleted = 2,
     Data = 3,
     Children = 4,
+}
+
+impl Change {
+    /// The watches that it fires.
+    pub(crate) fn watch_kinds(self) -> &'static [WatchKind] {
+        match self {
+            Change::Created | Change::Data => &[WatchKind::Node],
+            Change::Children => &[WatchKind::Children],
+            Change::Deleted => &[WatchKind::Node, WatchKind::Children],
+        }
+    }
 }
 
 impl Reply {

@@ -9,9 +9,11 @@ use super::jute::{Frame, Reader, malformed};
 use super::reply::{Change, Reply, Stat};
 use super::request::{NodeKind, Request, WatchKind};
 
-pub(super) fn read_handshake(mut frame: Reader<'_>) -> io::Result<SessionKey> {
-    let (_protocol_version, _last_zxid) = (frame.int()?, frame.long()?);
-    SessionKey::read(&mut frame)?.ok_or_else(malformed)
+/// The session that is wanted, and the last zxid that the client has seen.
+pub(super) fn read_handshake(mut frame: Reader<'_>) -> io::Result<(SessionKey, i64)> {
+    let (_protocol_version, zxid_seen) = (frame.int()?, frame.long()?);
+    let session = SessionKey::read(&mut frame)?.ok_or_else(malformed)?;
+    Ok((session, zxid_seen))
 }
 
 pub(super) fn write_handshake(out: &mut Vec<u8>, session: &SessionKey) {
@@ -79,13 +81,13 @@ pub(super) fn read_request(op: i32, body: &mut Reader<'_>) -> io::Result<Option<
     }))
 }
 
-/// Answers the operation `op`. No client here reads the zxid in the header, which is left 0.
-pub(super) fn write_reply(out: &mut Vec<u8>, xid: i32, op: i32, reply: &Reply) {
+/// Answers the operation `op`. `zxid` is the last that the server has applied.
+pub(super) fn write_reply(out: &mut Vec<u8>, xid: i32, zxid: i64, op: i32, reply: &Reply) {
     let code = match reply {
         Reply::Failed(fault) => fault.code(),
         _ => 0,
     };
-    write_body(Frame::new(out).int(xid).long(0).int(code), op, reply);
+    write_body(Frame::new(out).int(xid).long(zxid).int(code), op, reply);
 }
 
 fn write_body(frame: &mut Frame<'_>, op: i32, reply: &Reply) {

@@ -54,7 +54,7 @@ pub(super) struct Holding {
 
 type Table = BTreeMap<Key, Vec<Holding>>;
 
-thread_local! {
+std::thread_local! {
     /// It has no destructor, so it still works in the destructors of the user's own thread-locals.
     /// It owns no memory while it is empty.
     static TABLE: ManuallyDrop<RefCell<Table>> = const { ManuallyDrop::new(RefCell::new(Table::new())) };

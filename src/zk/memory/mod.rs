@@ -3,6 +3,7 @@
 
 mod server;
 mod tree;
+mod watches;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -16,6 +17,8 @@ use super::network::{Answer, Network, Opened, Socket, Waker};
 use crate::clock;
 use crate::parker::Parker;
 use server::{PeerId, Server};
+pub(super) use tree::Tree;
+pub(super) use watches::Watches;
 
 #[derive(Clone, Default)]
 pub(crate) struct Ensemble(pub Arc<Mutex<Server>>);

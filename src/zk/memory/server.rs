@@ -6,14 +6,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::tree::Tree;
+use super::{Tree, Watches};
 use crate::clock::Moment;
 use crate::zk::codec::{SessionKey, op};
 use crate::zk::fault::Fault;
 use crate::zk::jute::{Inbox, Reader};
 use crate::zk::network::Waker;
-use crate::zk::reply::{Change, Reply};
-use crate::zk::request::{Request, WatchKind};
+use crate::zk::reply::Reply;
+use crate::zk::request::Request;
 use crate::zk::server_codec;
 
 /// How often empty containers are deleted, as by ZooKeeper's default.
@@ -23,19 +23,19 @@ const MAX_REQUEST: usize = 0xf_ffff;
 
 #[derive(Default)]
 pub(crate) struct Server {
-    pub(super) tree: Tree,
+    tree: Tree,
+    last_zxid: i64,
     /// The live sessions. One lasts until it is closed: nothing here acts on a timeout.
     sessions: BTreeSet<i64>,
     peers: BTreeMap<PeerId, Peer>,
-    /// Who watches each path, indexed by [`WatchKind`].
-    pub(super) watches: [BTreeMap<Arc<str>, BTreeSet<PeerId>>; 2],
+    watches: Watches<PeerId>,
     /// Numbers both peers and sessions.
     last_id: i64,
     next_container_check: Moment,
 }
 
 /// Names one connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PeerId(i64);
 
 struct Peer {
@@ -67,9 +67,7 @@ impl Server {
         if let Some(peer) = self.peers.remove(&id) {
             (peer.waker)();
         }
-        for watches in &mut self.watches {
-            watches.retain(|_, peers| !(peers.remove(&id) && peers.is_empty()));
-        }
+        self.watches.forget(id);
     }
 
     /// Takes what the server has sent. An error means that it has hung up.
@@ -119,14 +117,14 @@ impl Server {
                 None => Reply::Failed(Fault::Other(Fault::UNIMPLEMENTED)),
             };
             if let Some(peer) = self.peers.get_mut(&id) {
-                server_codec::write_reply(&mut peer.outbox, xid, op, &reply);
+                server_codec::write_reply(&mut peer.outbox, xid, self.last_zxid, op, &reply);
             }
         }
         Ok(())
     }
 
     fn greet(&mut self, id: PeerId, handshake: Reader<'_>) -> io::Result<()> {
-        let mut session = server_codec::read_handshake(handshake)?;
+        let (mut session, _zxid_seen) = server_codec::read_handshake(handshake)?;
         if session.id == 0 {
             self.last_id += 1;
             session.id = self.last_id;
@@ -143,63 +141,27 @@ impl Server {
     }
 
     fn execute(&mut self, id: PeerId, session: i64, request: &Request) -> Reply {
-        let (result, watch) = match request {
-            Request::Exists { path, watch } => {
-                let result = self.tree.read(path).map(|node| Reply::Stat(node.stat));
-                (result, watch.then_some((path, WatchKind::Node)))
-            }
-            Request::Get { path, watch } => {
-                let result = self.tree.read(path).map(Reply::Node);
-                let watch = *watch && result.is_ok();
-                (result, watch.then_some((path, WatchKind::Node)))
-            }
-            Request::Children { path, watch } => {
-                let result = self.tree.list(path).map(Reply::Names);
-                let watch = *watch && result.is_ok();
-                (result, watch.then_some((path, WatchKind::Children)))
-            }
-            Request::RemoveWatch { path, kind } => (self.remove_watch(id, path, *kind), None),
-            Request::Ephemerals { prefix } => {
-                let mut paths = self.tree.ephemerals(|owner| owner == session);
-                paths.retain(|path| path.starts_with(&**prefix));
-                return Reply::Names(paths.into());
-            }
-            Request::Sync => return Reply::Done,
+        if let Some(reply) = self.watches.read(&self.tree, id, session, request) {
+            return reply;
+        }
+        match request {
+            Request::Sync => Reply::Done,
             Request::CloseSession => {
                 self.end_session(session);
-                return Reply::Done;
+                Reply::Done
             }
-            write => return self.commit(write, session),
-        };
-        if let Some((path, kind)) = watch {
-            let watchers = self.watches[kind as usize].entry(path.clone());
-            watchers.or_default().insert(id);
+            write => self.commit(write, session),
         }
-        result.unwrap_or_else(Reply::Failed)
-    }
-
-    fn remove_watch(&mut self, id: PeerId, path: &str, kind: WatchKind) -> Result<Reply, Fault> {
-        let watches = &mut self.watches[kind as usize];
-        let had_one = (watches.get_mut(path)).is_some_and(|peers| peers.remove(&id));
-        if watches.get(path).is_some_and(BTreeSet::is_empty) {
-            watches.remove(path);
-        }
-        (had_one.then_some(Reply::Done)).ok_or(Fault::Other(Fault::NO_WATCHER))
     }
 
     /// Executes a write, and fires the watches that it concerns.
-    pub(crate) fn commit(&mut self, write: &Request, session: i64) -> Reply {
+    fn commit(&mut self, write: &Request, session: i64) -> Reply {
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let (reply, changes) = (self.tree).write(write, session, since_epoch.as_millis() as i64);
+        let millis = since_epoch.as_millis() as i64;
+        self.last_zxid += 1;
+        let (reply, changes) = self.tree.write(write, session, self.last_zxid, millis);
         for (path, change) in changes {
-            let kinds = match change {
-                Change::Created | Change::Data => &[WatchKind::Node][..],
-                Change::Children => &[WatchKind::Children],
-                Change::Deleted => &[WatchKind::Node, WatchKind::Children],
-            };
-            let watchers =
-                (kinds.iter()).filter_map(|&kind| self.watches[kind as usize].remove(&path));
-            for id in watchers.flatten().collect::<BTreeSet<_>>() {
+            for id in self.watches.fire(&path, change) {
                 if let Some(peer) = self.peers.get_mut(&id) {
                     server_codec::write_event(&mut peer.outbox, &path, change);
                     (peer.waker)();

@@ -7,11 +7,10 @@ use crate::zk::fault::Fault;
 use crate::zk::reply::{Change, Names, Node, Reply, Stat};
 use crate::zk::request::{NodeKind, Request};
 
-pub(super) struct Tree {
+pub(in crate::zk) struct Tree {
     nodes: BTreeMap<Arc<str>, Entry>,
     /// The names of each node's children.
     children: BTreeMap<Arc<str>, BTreeSet<Arc<str>>>,
-    zxid: i64,
 }
 
 #[derive(Clone, Default)]
@@ -27,6 +26,7 @@ struct Entry {
 /// One write in progress, which may have several operations.
 struct Write {
     session: i64,
+    zxid: i64,
     millis: i64,
     /// What each changed path held before, in the order of the changes.
     undo: Vec<(Arc<str>, Option<Entry>)>,
@@ -46,7 +46,6 @@ impl Default for Tree {
         let mut tree = Tree {
             nodes: BTreeMap::new(),
             children: BTreeMap::new(),
-            zxid: 0,
         };
         for path in ["/", "/zookeeper"] {
             tree.put(&path.into(), Some(Entry::default()));
@@ -56,7 +55,7 @@ impl Default for Tree {
 }
 
 impl Tree {
-    pub(super) fn read(&self, path: &str) -> Result<Node, Fault> {
+    pub(in crate::zk) fn read(&self, path: &str) -> Result<Node, Fault> {
         let entry = self.nodes.get(path).ok_or(Fault::NoNode)?;
         let num_children = self.children.get(path).map_or(0, BTreeSet::len) as i32;
         let stat = Stat {
@@ -70,20 +69,20 @@ impl Tree {
         Ok(Node { data, stat })
     }
 
-    pub(super) fn list(&self, path: &str) -> Result<Names, Fault> {
+    pub(in crate::zk) fn list(&self, path: &str) -> Result<Names, Fault> {
         self.nodes.get(path).ok_or(Fault::NoNode)?;
         Ok((self.children.get(path).into_iter().flatten().cloned()).collect())
     }
 
     /// The paths of the ephemeral nodes whose sessions `accept` accepts.
-    pub(super) fn ephemerals(&self, accept: impl Fn(i64) -> bool) -> Vec<Arc<str>> {
+    pub(in crate::zk) fn ephemerals(&self, accept: impl Fn(i64) -> bool) -> Vec<Arc<str>> {
         let is_owned = |owner| owner != 0 && accept(owner);
         let nodes = (self.nodes.iter()).filter(|(_, entry)| is_owned(entry.stat.ephemeral_owner));
         nodes.map(|(path, _)| path.clone()).collect()
     }
 
     /// The containers that have had children, and have none now.
-    pub(super) fn empty_containers(&self) -> Vec<Arc<str>> {
+    pub(in crate::zk) fn empty_containers(&self) -> Vec<Arc<str>> {
         let is_spent = |(path, entry): &(&Arc<str>, &Entry)| {
             entry.is_container && entry.created > 0 && !self.children.contains_key(*path)
         };
@@ -91,15 +90,16 @@ impl Tree {
     }
 
     /// Executes a write, all or nothing. Returns its reply, and the changes for watches to report.
-    pub(super) fn write(
+    pub(in crate::zk) fn write(
         &mut self,
         request: &Request,
         session: i64,
+        zxid: i64,
         millis: i64,
     ) -> (Reply, Vec<(Arc<str>, Change)>) {
-        self.zxid += 1;
         let mut write = Write {
             session,
+            zxid,
             millis,
             undo: Vec::new(),
             changes: Vec::new(),
@@ -135,7 +135,7 @@ impl Tree {
                     return Err(Fault::NotEmpty);
                 }
                 let mut parent = self.entry(parent_path, None)?;
-                parent.stat.pzxid = self.zxid;
+                parent.stat.pzxid = write.zxid;
                 self.change(path.clone(), None, Change::Deleted, write);
                 self.change(parent_path.into(), Some(parent), Change::Children, write);
                 Ok(Reply::Done)
@@ -148,7 +148,7 @@ impl Tree {
                 let mut entry = self.entry(path, *version)?;
                 entry.data = data.clone();
                 entry.stat.version = entry.stat.version.wrapping_add(1);
-                (entry.stat.mzxid, entry.stat.mtime) = (self.zxid, write.millis);
+                (entry.stat.mzxid, entry.stat.mtime) = (write.zxid, write.millis);
                 self.change(path.clone(), Some(entry), Change::Data, write);
                 Ok(Reply::Stat(self.read(path)?.stat))
             }
@@ -182,9 +182,9 @@ impl Tree {
         let entry = Entry {
             data: data.clone(),
             stat: Stat {
-                czxid: self.zxid,
-                mzxid: self.zxid,
-                pzxid: self.zxid,
+                czxid: write.zxid,
+                mzxid: write.zxid,
+                pzxid: write.zxid,
                 ctime: write.millis,
                 mtime: write.millis,
                 ephemeral_owner: if is_ephemeral { write.session } else { 0 },
@@ -193,7 +193,7 @@ impl Tree {
             created: 0,
             is_container: kind == Container,
         };
-        (parent.created, parent.stat.pzxid) = (parent.created.wrapping_add(1), self.zxid);
+        (parent.created, parent.stat.pzxid) = (parent.created.wrapping_add(1), write.zxid);
         self.change(path.clone(), Some(entry), Change::Created, write);
         self.change(parent_path.into(), Some(parent), Change::Children, write);
         let stat = self.read(&path)?.stat;

@@ -95,7 +95,7 @@ impl Admission {
             if let Some((socket, _)) = known.and_then(|at| visitors.remove(at)) {
                 // The crate logs its session's password at trace, so it is not told the real one.
                 server_codec::write_handshake(outbox, &SessionKey::blank(LOCAL_TIMEOUT));
-                server_codec::write_reply(outbox, AUTH_XID, op::AUTH, &Reply::Done);
+                server_codec::write_reply(outbox, AUTH_XID, 0, op::AUTH, &Reply::Done);
                 return Ok(socket);
             }
             let _ = poll.poll(&mut events, Some(pause));

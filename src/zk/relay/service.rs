@@ -65,7 +65,7 @@ impl Service {
             if let Some((xid, op, pending)) = &self.current {
                 let Some(replies) = pending.take() else { break };
                 // The crate's count of xids would in time run into the negative, reserved ones.
-                server_codec::write_reply(&mut self.outbox, (*xid).max(0), *op, &replies[0]);
+                server_codec::write_reply(&mut self.outbox, (*xid).max(0), 0, *op, &replies[0]);
                 self.current = None;
             }
             let Some(mut frame) = self.inbox.next_frame()? else {
@@ -76,7 +76,7 @@ impl Service {
                 Some(Request::Get { path, .. }) if call.is_large => Request::GetLarge { path },
                 // The driver keeps the real session alive, and closes it.
                 Some(Request::CloseSession) | None => {
-                    server_codec::write_reply(&mut self.outbox, xid, op::PING, &Reply::Done);
+                    server_codec::write_reply(&mut self.outbox, xid, 0, op::PING, &Reply::Done);
                     continue;
                 }
                 Some(request) => request,

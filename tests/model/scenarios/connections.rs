@@ -1,7 +1,7 @@
 //! The connection under outages, silence, lost replies and crowds, on the virtual clock.
 
 use super::*;
-use crate::zk::op;
+use crate::zk::model::{Condition, address_of, op};
 use crate::{End, Lease, State};
 
 /// Takes the lock on a new thread, which fails if `lease` is still held then.
@@ -113,5 +113,61 @@ fn a_crowd_shares_its_listings_and_still_enters_one_at_a_time() {
         crowd.into_iter().for_each(|it| it.join().unwrap());
         assert_eq!(*inside.lock(), CROWD);
         thread::sleep(LEG * 4);
+    });
+}
+
+#[test]
+fn a_lease_ends_soon_after_the_servers_come_back_empty_though_one_is_silent() {
+    explore(|_, _| {
+        let route = Route::new();
+        let held = mutex(&connect_to(route, "192.0.2.1,192.0.2.2,192.0.2.3"));
+        let guard = held.lock().unwrap();
+        thread::sleep(SECOND + less_than(SESSION / 2));
+        let (present, _) = route.peer().unwrap();
+        let mut others = (0..3).map(address_of).filter(|&it| it != present);
+        route.set(others.next().unwrap(), Condition::Silent);
+        // Whichever is dialled first, no verdict can come before a server has answered.
+        Cluster::ensemble(|it| it.wipe());
+        let ended = guard.lease().ended();
+        while route.dialled().len() < 3 && guard.lease().is_held() {
+            thread::sleep(LEG);
+        }
+        assert_eq!(ended.recv_timeout(SECOND / 2 + LEG), Ok(End::Lost));
+        drop(guard);
+        thread::sleep(SESSION);
+    });
+}
+
+#[test]
+fn a_waiter_on_a_link_too_slow_for_a_lease_gives_up() {
+    explore(|a, b| {
+        let held = mutex(a);
+        let guard = held.lock().unwrap();
+        let waiter = visit(&mutex(b), patient());
+        settle();
+        Route::of(b).set_latency(SESSION / 7);
+        thread::sleep(SESSION * 3);
+        drop(guard);
+        assert_eq!(waiter.join().unwrap(), Err(ErrorKind::Unavailable));
+        Route::of(b).set_latency(Duration::ZERO);
+        thread::sleep(SESSION);
+    });
+}
+
+#[test]
+fn a_pause_between_a_look_up_and_its_connect_makes_the_look_up_count_for_nothing() {
+    explore(|_, _| {
+        let (route, process) = (Route::new(), sim::Process::new(1000));
+        let (old, new) = (address_of(0), address_of(1));
+        route.resolve_to(&[old]);
+        route.pause_at_next_connect(SESSION);
+        let connect = move || route.builder("zk.test").connect_lazy().unwrap();
+        let client = thread::spawn_in(process, "connect".into(), connect);
+        thread::sleep(SECOND);
+        route.resolve_to(&[new]);
+        route.set(old, Condition::Stranger);
+        let _client = client.join().unwrap();
+        thread::sleep(SESSION + SECOND * 2);
+        assert_eq!(route.new_sessions(), [new]);
     });
 }

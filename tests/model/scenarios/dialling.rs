@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use super::*;
 use crate::State;
-use crate::zk::Condition;
+use crate::zk::model::Condition;
 
 fn addresses() -> [SocketAddr; 3] {
     [1, 2, 3].map(|host| ([192, 0, 2, host], 2181).into())

@@ -8,7 +8,6 @@ mod evictions;
 mod leases;
 mod meetings;
 mod siblings;
-mod storms;
 mod watchers;
 mod watches;
 mod witnesses;
@@ -19,7 +18,8 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::zk::{Cluster, Route};
+use super::{less_than, seeds_or};
+use crate::zk::model::{Cluster, Route, Settings};
 use crate::{Cancel, Client, ErrorKind, Result, Wait, ZkMutex};
 
 const SEEDS: Range<u64> = 0..120;
@@ -32,11 +32,7 @@ const LEG: Duration = Duration::from_millis(10);
 
 /// Runs `scenario` on two fresh clients for each seed. It must leave no node and no watch behind.
 fn explore(scenario: fn(&Client, &Client)) {
-    let seeds = std::env::var("MODEL_SEEDS").map_or(SEEDS, |text| {
-        let (start, end) = text.split_once("..").expect("a range, such as 0..1000");
-        start.parse().unwrap()..end.parse().unwrap()
-    });
-    for seed in seeds {
+    for seed in seeds_or(SEEDS) {
         let run = move || {
             let (a, b) = (connect(), connect());
             scenario(&a, &b);
@@ -44,7 +40,8 @@ fn explore(scenario: fn(&Client, &Client)) {
             let left = [Cluster::contenders(), Cluster::watched()];
             assert!(left.iter().all(Vec::is_empty), "nodes, watches: {left:?}");
         };
-        let passed = panic::catch_unwind(|| sim::run(seed, move || Cluster::run(run))).is_ok();
+        let main = move || Cluster::run(Settings::STANDALONE, run);
+        let passed = panic::catch_unwind(|| sim::run(seed, main)).is_ok();
         assert!(passed, "replay with MODEL_SEEDS={seed}..{}", seed + 1);
     }
 }
@@ -56,11 +53,6 @@ fn connect() -> Client {
 fn connect_to(route: Route, servers: &str) -> Client {
     let builder = route.builder(servers).session_timeout(SESSION);
     builder.connect().unwrap()
-}
-
-/// A time below `limit` that the seed decides.
-fn less_than(limit: Duration) -> Duration {
-    limit * sim::pick(1000) as u32 / 1000
 }
 
 /// Returns when every other thread is blocked.

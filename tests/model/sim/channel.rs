@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, SendError};
+use std::sync::mpsc::{RecvTimeoutError, SendError, TryRecvError};
 
 use crate::lock::{Condvar, Mutex};
 use crate::time::{Duration, Instant};
@@ -45,6 +45,14 @@ impl<T> Sender<T> {
         channel.changed.notify_all();
         Ok(())
     }
+
+    pub fn len(&self) -> usize {
+        self.0.0.state.lock().0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
 }
 
 impl<T> Clone for Sender<T> {
@@ -65,6 +73,14 @@ impl<T> Receiver<T> {
         self.recv_timeout(Duration::from_secs(u32::MAX.into()))
     }
 
+    pub fn try_recv(&self) -> Result<T, TryRecvError> {
+        self.recv_timeout(Duration::ZERO)
+            .map_err(|error| match error {
+                RecvTimeoutError::Timeout => TryRecvError::Empty,
+                RecvTimeoutError::Disconnected => TryRecvError::Disconnected,
+            })
+    }
+
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
         self.recv_deadline(Instant::now() + timeout)
     }
@@ -79,5 +95,13 @@ impl<T> Receiver<T> {
                 None => self.0.changed.wait_until(&mut state, deadline),
             };
         }
+    }
+}
+
+impl<T> Iterator for Receiver<T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.recv().ok()
     }
 }

@@ -13,8 +13,9 @@ pub mod time;
 mod uuid;
 
 pub use channel::{Receiver, Sender, bounded, unbounded};
-pub use lock::{ArcMutexGuard, Condvar, Mutex, MutexGuard};
-pub use scheduler::{Local, dawdle, pick, point, run};
+pub use lock::{ArcMutexGuard, Condvar, Mutex, MutexGuard, Signal};
+pub use scheduler::{Local, PerProcess, Process, Stall, dawdle, pick, point, run, true_time};
+pub use std::sync::mpsc::TryRecvError;
 // These hold only users' values, and are never waited for.
 pub use parking_lot::{
     ArcReentrantMutexGuard, RawMutex, RawThreadId, ReentrantMutex, RwLock, RwLockReadGuard,
@@ -23,9 +24,21 @@ pub use parking_lot::{
 pub use std::*;
 pub use uuid::Uuid;
 
+/// One for each simulated thread.
+#[macro_export]
+macro_rules! thread_local {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = const $init:block;) => {
+        $(#[$doc])*
+        static $name: $crate::Local<$type> = $crate::Local(|| $init);
+    };
+}
+
+/// The real `thread_local!`: all the threads of one simulation run on one real thread.
+pub use std::thread_local as simulation_local;
+
 pub mod collections {
-    /// Iterates in the same order on every run, so that a seed can be replayed.
-    pub use indexmap::IndexMap as HashMap;
+    // These iterate in the same order on every run, so that a seed can be replayed.
+    pub use indexmap::{IndexMap as HashMap, IndexSet as HashSet};
     pub use std::collections::*;
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::scheduler::{block, point, wake};
-use crate::time::Instant;
+use crate::time::{Duration, Instant};
 
 /// A guard takes the value out, so the mutex is locked while it is empty.
 pub struct Mutex<T> {
@@ -128,7 +128,7 @@ impl Condvar {
     /// Returns whether the deadline has passed.
     pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, deadline: Instant) -> bool {
         point();
-        Guard::unlocked(guard, || block(self, Some(deadline.0)));
+        Guard::unlocked(guard, || block(self, Some(deadline.in_true_time())));
         deadline <= Instant::now()
     }
 
@@ -140,5 +140,25 @@ impl Condvar {
     pub fn notify_all(&self) {
         wake(self, usize::MAX);
         point();
+    }
+}
+
+/// Wakes a thread of the simulation's own machinery. It has no lock that a stalled thread could keep.
+#[derive(Default)]
+pub struct Signal(AtomicBool);
+
+impl Signal {
+    pub fn raise(&self) {
+        if !self.0.swap(true, Relaxed) {
+            wake(self, 1);
+        }
+    }
+
+    /// Returns once it has been raised since the last return, or at `alarm` in true time.
+    pub fn wait(&self, alarm: Option<Duration>) {
+        if !self.0.load(Relaxed) {
+            block(self, alarm);
+        }
+        self.0.store(false, Relaxed);
     }
 }

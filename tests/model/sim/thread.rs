@@ -6,7 +6,7 @@ use std::sync::mpsc::RecvTimeoutError;
 pub use std::thread::panicking;
 
 use crate::channel::{Receiver, bounded};
-use crate::scheduler::{block, now, start};
+use crate::scheduler::{Process, block, in_true_time, now, start};
 use crate::time::Duration;
 
 pub struct JoinHandle<T>(Receiver<T>);
@@ -33,10 +33,18 @@ impl Builder {
         self,
         body: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
-        let (sender, receiver) = bounded(1);
-        start(self.0, move || drop(sender.send(body())));
-        Ok(JoinHandle(receiver))
+        Ok(spawn_in(Process::current(), self.0, body))
     }
+}
+
+pub fn spawn_in<T: Send + 'static>(
+    process: Process,
+    name: String,
+    body: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
+    let (sender, receiver) = bounded(1);
+    start(name, process, move || drop(sender.send(body())));
+    JoinHandle(receiver)
 }
 
 /// The report of a hang names the thread by where it was spawned.
@@ -46,5 +54,5 @@ pub fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> Jo
 }
 
 pub fn sleep(time: Duration) {
-    block(&time, Some(now() + time));
+    block(&time, Some(in_true_time(now() + time)));
 }

@@ -11,6 +11,11 @@ impl Instant {
         Instant(crate::scheduler::now())
     }
 
+    /// When the running process's clock will show this.
+    pub fn in_true_time(self) -> Duration {
+        crate::scheduler::in_true_time(self.0)
+    }
+
     pub fn elapsed(&self) -> Duration {
         Instant::now().saturating_duration_since(*self)
     }

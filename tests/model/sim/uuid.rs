@@ -21,6 +21,14 @@ impl Uuid {
         Uuid(first, second, third, *rest)
     }
 
+    pub fn simple(&self) -> String {
+        self.to_string().replace('-', "")
+    }
+
+    pub fn as_u64_pair(&self) -> (u64, u64) {
+        (self.0.into(), u64::from_be_bytes(self.3))
+    }
+
     pub fn as_fields(&self) -> (u32, u16, u16, &[u8; 8]) {
         (self.0, self.1, self.2, &self.3)
     }

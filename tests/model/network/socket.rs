@@ -6,18 +6,20 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::cluster::{Cluster, Pipe, frames, with_length};
-use super::hosts::Host;
-use super::network::{Answer, Network, Opened, Socket, Waker};
+use sim::Signal;
+
+use super::cluster::{Cluster, LENGTH, Pipe};
 use super::route::Condition;
 use crate::clock;
-use crate::parker::Parker;
+use crate::model::less_than;
+use crate::zk::hosts::Host;
+use crate::zk::network::{Answer, Network, Opened, Socket, Waker};
 
 const EACCES: i32 = 13;
 
 pub(crate) struct SimulatedNetwork {
     route: usize,
-    parker: Arc<Parker>,
+    signal: Arc<Signal>,
     /// Each with the time of its answer.
     lookups: VecDeque<(usize, Instant)>,
 }
@@ -28,7 +30,7 @@ impl SimulatedNetwork {
             cluster.users += 1;
             SimulatedNetwork {
                 route,
-                parker: cluster.routes[route].driver.clone(),
+                signal: cluster.routes[route].driver.clone(),
                 lookups: VecDeque::new(),
             }
         })
@@ -36,15 +38,15 @@ impl SimulatedNetwork {
 }
 
 /// When the client can read the next frame, or the end. A reset gets through any silence.
-fn next_arrival(cluster: &Cluster, pipe: &Pipe) -> Option<Instant> {
-    let (time, frame) = pipe.replies.front()?;
-    (frame.is_none() || cluster.carries(pipe)).then_some(*time)
+fn next_arrival(cluster: &Cluster, pipe: &Pipe) -> Option<Duration> {
+    let &(time, _) = pipe.replies.front()?;
+    (time.is_zero() || cluster.condition(pipe).carries_replies()).then_some(time)
 }
 
 impl Network for SimulatedNetwork {
     fn waker(&self) -> Waker {
-        let parker = self.parker.clone();
-        Arc::new(move || parker.unpark())
+        let signal = self.signal.clone();
+        Arc::new(move || signal.raise())
     }
 
     fn seed(&self) -> u64 {
@@ -71,6 +73,9 @@ impl Network for SimulatedNetwork {
     }
 
     fn connect(&mut self, _: &Host, address: SocketAddr) -> io::Result<Option<Opened>> {
+        if let Some(pause) = Cluster::with(|it| it.routes[self.route].pause_at_connect.take()) {
+            sim::Process::current().set_trap(0, sim::Stall::Process(pause));
+        }
         Cluster::with(|cluster| {
             let route = &mut cluster.routes[self.route];
             route.dialled.push(address);
@@ -79,28 +84,21 @@ impl Network for SimulatedNetwork {
                 Condition::Firewalled => return Err(io::Error::from_raw_os_error(EACCES)),
                 _ => {}
             }
-            let socket = Box::new(SimulatedSocket(cluster.open(self.route, address)));
+            let pipe = cluster.open(self.route, address);
+            let socket = Box::new(SimulatedSocket(pipe.ok_or(ErrorKind::ConnectionRefused)?));
             Ok(Some(Opened { socket, sasl: None }))
         })
     }
 
     fn wait(&mut self, timeout: Duration) -> io::Result<bool> {
-        let arrival = Cluster::with(|cluster| {
-            let ours = (cluster.pipes.values()).filter(|pipe| pipe.route == self.route);
-            ours.filter_map(|pipe| next_arrival(cluster, pipe)).min()
-        });
+        let arrival = Cluster::with(|it| next_arrival(it, it.pipe_of(self.route)?.1));
         let now = Instant::now();
-        let answer = self
-            .lookups
-            .front()
-            .map(|(_, due)| *due)
-            .filter(|due| *due > now);
-        let alarm = [arrival, answer, now.checked_add(timeout)]
-            .into_iter()
-            .flatten()
-            .min();
-        if alarm.is_none_or(|alarm| alarm > now) {
-            self.parker.park(alarm);
+        let answer = self.lookups.front().map(|&(_, due)| due);
+        let alarms = [answer.filter(|&due| due > now), now.checked_add(timeout)];
+        let alarms = alarms.into_iter().flatten().map(Instant::in_true_time);
+        let alarm = alarms.chain(arrival).min();
+        if alarm.is_none_or(|alarm| alarm > sim::true_time()) {
+            self.signal.wait(alarm);
         }
         Ok(true)
     }
@@ -117,11 +115,11 @@ impl Socket for SimulatedSocket {
     /// The seed decides how many of the frames that have arrived come in one read.
     fn read(&mut self, inbox: &mut Vec<u8>) -> io::Result<bool> {
         Cluster::with(|cluster| {
-            let has_arrived = |time| time <= Instant::now();
+            let has_arrived = |time| time <= sim::true_time();
             while next_arrival(cluster, &cluster.pipes[&self.0]).is_some_and(has_arrived) {
                 let replies = &mut cluster.pipes.get_mut(&self.0).unwrap().replies;
                 let frame = replies[0].1.as_ref().ok_or(ErrorKind::ConnectionReset)?;
-                inbox.extend(with_length(frame));
+                inbox.extend(frame);
                 replies.pop_front();
                 if !replies.is_empty() && sim::pick(2) == 0 {
                     return Ok(true);
@@ -132,23 +130,24 @@ impl Socket for SimulatedSocket {
     }
 
     fn write(&mut self, outbox: &mut Vec<u8>) -> io::Result<()> {
-        if !outbox.is_empty() {
-            Cluster::change(|cluster| {
-                let pipe = cluster.pipes.get_mut(&self.0).unwrap();
-                let arrival = Instant::now() + cluster.routes[pipe.route].latency;
-                let frames = frames(std::mem::take(outbox)).into_iter();
-                pipe.requests.extend(frames.map(|frame| (arrival, frame)));
-            });
+        if outbox.is_empty() {
+            return Ok(());
         }
+        Cluster::change(|cluster| {
+            let pipe = cluster.pipes.get_mut(&self.0).unwrap();
+            let route = &cluster.routes[pipe.route];
+            while let Some(&length) = outbox.first_chunk::<LENGTH>() {
+                let frame = outbox.drain(..LENGTH + u32::from_be_bytes(length) as usize);
+                let arrival = sim::true_time() + route.latency + less_than(route.jitter);
+                pipe.requests.push_back((arrival, Some(frame.collect())));
+            }
+        });
         Ok(())
     }
 }
 
 impl Drop for SimulatedSocket {
     fn drop(&mut self) {
-        Cluster::with(|cluster| {
-            cluster.reset(self.0);
-            cluster.pipes.remove(&self.0);
-        });
+        Cluster::change(|cluster| cluster.abandon(self.0));
     }
 }

@@ -1,0 +1,158 @@
+//! Gathers the events of each call.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::Violation;
+use crate::history::{CallId, Event, Failure, Fault, Limit, Process, Time, Value, Want, What};
+
+pub(crate) struct Call<'a> {
+    pub id: CallId,
+    pub process: Process,
+    pub path: &'a str,
+    pub want: Want,
+    pub limit: Limit,
+    pub began: Time,
+    /// When the call began that made its node, which may be one that it continues.
+    pub since: Time,
+    pub granted: Option<Time>,
+    pub token: u64,
+    /// The lease surely lasted from the grant until this.
+    pub held_until: Option<Time>,
+    pub lapsed: Option<Time>,
+    pub saw: Option<Value>,
+    pub wrote: Option<Value>,
+    /// `None` if it never ended.
+    pub outcome: Option<&'a Result<bool, Failure>>,
+    /// When it ended or its process crashed, and otherwise [`Time::MAX`].
+    pub ended: Time,
+}
+
+/// In the order in which they began.
+pub(crate) fn assemble(events: &[Event]) -> Vec<Call<'_>> {
+    let mut calls: Vec<Call<'_>> = Vec::new();
+    let mut indexes = BTreeMap::<CallId, usize>::new();
+    let mut crashes = BTreeMap::new();
+    for event in events {
+        match event.what {
+            What::Began {
+                call: id,
+                ref path,
+                want,
+                limit,
+            } => {
+                let since = match limit {
+                    Limit::Continued(earlier) => calls[indexes[&earlier]].since,
+                    _ => event.at,
+                };
+                indexes.insert(id, calls.len());
+                calls.push(Call {
+                    id,
+                    process: event.process,
+                    path,
+                    want,
+                    limit,
+                    began: event.at,
+                    since,
+                    granted: None,
+                    token: 0,
+                    held_until: None,
+                    lapsed: None,
+                    saw: None,
+                    wrote: None,
+                    outcome: None,
+                    ended: Time::MAX,
+                });
+            }
+            What::Fault {
+                fault: Fault::Crash,
+                victim: Some(victim),
+                ..
+            } => drop(crashes.insert(victim, event.at)),
+            _ => {}
+        }
+        if let Some(id) = event.what.call() {
+            calls[indexes[&id]].note(event);
+        }
+    }
+    for call in calls.iter_mut().filter(|call| call.outcome.is_none()) {
+        call.ended = crashes.get(&call.process).copied().unwrap_or(Time::MAX);
+    }
+    calls
+}
+
+impl<'a> Call<'a> {
+    fn note(&mut self, event: &'a Event) {
+        match &event.what {
+            What::Granted { token, .. } => (self.granted, self.token) = (Some(event.at), *token),
+            What::Held { .. } => self.held_until = Some(event.at),
+            What::Lapsed { .. } => self.lapsed = self.lapsed.or(Some(event.at)),
+            What::Saw { value, .. } => self.saw = Some(*value),
+            What::Writing { value, .. } => self.wrote = Some(*value),
+            What::Ended { outcome, .. } => (self.outcome, self.ended) = (Some(outcome), event.at),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn failure(&self) -> Option<&'a Failure> {
+        self.outcome?.as_ref().err()
+    }
+
+    pub(crate) fn is_ok(&self) -> bool {
+        matches!(self.outcome, Some(Ok(_)))
+    }
+
+    /// When it stopped waiting.
+    pub(crate) fn returned(&self) -> Time {
+        self.granted.unwrap_or(self.ended)
+    }
+
+    pub(crate) fn is_batched(&self) -> bool {
+        matches!(
+            self.want,
+            Want::Exclusive {
+                is_batched: true,
+                ..
+            }
+        )
+    }
+
+    pub(crate) fn is_continued(&self) -> bool {
+        matches!(self.limit, Limit::Continued(_))
+    }
+
+    pub(crate) fn is_exclusive(&self) -> bool {
+        matches!(
+            self.want,
+            Want::Exclusive { .. } | Want::Once | Want::ClearPoison
+        )
+    }
+
+    /// Whether it has a node in a lock's or a semaphore's queue.
+    pub(crate) fn contends(&self) -> bool {
+        self.is_exclusive() || matches!(self.want, Want::Shared { .. } | Want::Permits { .. })
+    }
+
+    /// Whether either may have to wait for the other.
+    pub(crate) fn conflicts_with(&self, other: &Call<'_>) -> bool {
+        let are_readers = matches!(
+            (self.want, other.want),
+            (Want::Shared { .. }, Want::Shared { .. })
+        );
+        self.id != other.id && self.contends() && other.contends() && !are_readers
+    }
+
+    pub(crate) fn violation(&self, at: Time, what: impl fmt::Display) -> Violation {
+        Violation {
+            what: format!("{self} {what}"),
+            at,
+            path: Some(self.path.into()),
+        }
+    }
+}
+
+impl fmt::Display for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "call {} of p{}", self.id, self.process)
+    }
+}

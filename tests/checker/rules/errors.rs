@@ -1,0 +1,165 @@
+//! Every call ends, on time, and each error and warning has a cause that the contract knows.
+
+use std::time::Duration;
+
+use super::Calls;
+use crate::calls::Call;
+use crate::history::{Failure, Limit, Time, Want, What};
+use crate::{Run, Violation};
+
+/// What guarantee 5 allows a call after its deadline, at most.
+const GRACE: Duration = Duration::from_millis(100);
+
+pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) {
+    for call in calls {
+        if call.ended == Time::MAX {
+            let last = run.events.last().map_or(call.began, |event| event.at);
+            found.push(call.violation(last, "never ended"));
+            continue;
+        }
+        if let Some(lapsed) = call.lapsed.filter(|&it| !run.faults.cost(call, it)) {
+            found.push(call.violation(lapsed, "lost its lease for no reason"));
+        }
+        if let Some(failure) = call.failure().filter(|it| !explains(run, calls, call, it)) {
+            found.push(call.violation(call.ended, format_args!("got {failure:?} for no reason")));
+        }
+        if call.want == Want::Forbidden && call.is_ok() {
+            found.push(call.violation(call.ended, "was not refused"));
+        }
+        if is_late(run, call) {
+            found.push(call.violation(call.returned(), "has overrun its deadline"));
+        }
+    }
+}
+
+fn is_late(run: &Run<'_>, call: &Call<'_>) -> bool {
+    let (Limit::Timeout(time) | Limit::Cancel(time)) = call.limit else {
+        return false;
+    };
+    // A sleeper has to lock again, and a try that begins overdue has limits of its own.
+    let is_exempt = call.outcome.is_none() || call.want == Want::Sleep || time.is_zero();
+    // A barrier's party also gets five round trips, however slow a fault makes them.
+    let is_exempt = is_exempt
+        || (matches!(call.want, Want::Meet { .. })
+            && run.faults.struck(call.process, call.began, call.ended));
+    let due = call.began + time * 21 / 20 + GRACE + run.conditions.promptly;
+    !is_exempt
+        && due < call.returned()
+        && !run.faults.paused(call.process, call.began, call.returned())
+}
+
+fn explains(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>, failure: &Failure) -> bool {
+    let (faults, took) = (&run.faults, call.ended - call.began);
+    // The error of a multi-lock or a condvar may be that of another member.
+    let is_part = call.limit == Limit::Part;
+    let is_struck = faults.struck(call.process, call.since, call.ended);
+    let path = (!is_part).then_some(call.path);
+    let may_be_lost = is_struck || faults.removed(call.process, path, call.since, call.ended);
+    match (failure, call.limit) {
+        (Failure::Lost, _) => may_be_lost,
+        (Failure::UnknownOutcome, _) => {
+            may_be_lost && faults.disturbed(call.process, call.began, call.ended)
+        }
+        (Failure::Unavailable, _) => is_struck,
+        (Failure::Poisoned, _) => may_be_poisoned(run, calls, call),
+        (Failure::PermissionDenied, _) => call.want == Want::Forbidden,
+        (Failure::WouldBlock, Limit::NoWait) => had_obstacle(run, calls, call),
+        (Failure::TimedOut, Limit::Timeout(time)) | (Failure::Cancelled, Limit::Cancel(time)) => {
+            let is_one_try = call.limit == Limit::Timeout(Duration::ZERO);
+            let is_short = time < run.conditions.promptly && !is_one_try;
+            took >= time * 19 / 20 && (is_short || had_obstacle(run, calls, call))
+        }
+        (Failure::WouldBlock | Failure::TimedOut | Failure::Cancelled, _) => is_part,
+        (Failure::Other(_), _) => false,
+    }
+}
+
+/// Whether anything may have been in the call's way when it gave up.
+fn had_obstacle(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool {
+    let promptly = run.conditions.promptly;
+    let is_in_the_way = |other: &&Call<'_>| {
+        // A node outlasts a batched or a failed call a little, and any call under a fault.
+        let lingers = if other.is_batched() {
+            run.conditions.slice + promptly
+        } else if other.is_ok() && other.limit != Limit::Part {
+            Duration::ZERO
+        } else {
+            promptly
+        };
+        let gone = run
+            .faults
+            .recovered(other.process, other.ended.saturating_add(lingers));
+        other.conflicts_with(call) && other.began < call.ended && call.began <= gone
+    };
+    !call.contends()
+        || run.faults.disturbed(call.process, call.began, call.ended)
+        || calls.iter().any(is_in_the_way)
+}
+
+/// Whether a robust holder may have failed to finish since the poison was last cleared.
+fn may_be_poisoned(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool {
+    let clears = calls
+        .iter()
+        .filter(|it| it.want == Want::ClearPoison && it.is_ok());
+    let cleared = clears
+        .filter(|it| it.ended < call.began)
+        .map(|it| it.began)
+        .max();
+    calls.iter().any(|earlier| {
+        let released = earlier
+            .ended
+            .saturating_add(run.conditions.slice + run.conditions.promptly);
+        matches!(
+            earlier.want,
+            Want::Exclusive {
+                is_robust: true,
+                ..
+            }
+        ) && earlier.began < call.ended
+            && cleared < Some(run.faults.recovered(earlier.process, released))
+            && run.faults.cost(earlier, released)
+    })
+}
+
+pub(super) fn check_warnings_and_leftovers(run: &Run<'_>, found: &mut Vec<Violation>) {
+    for event in run.events {
+        let what = match &event.what {
+            What::Warned(text) if !explains_warning(run, event.process, event.at, text) => {
+                format!("p{} warned for no reason: {text}", event.process)
+            }
+            What::Leftover(what) => format!("{what} was left behind"),
+            _ => continue,
+        };
+        let (at, path) = (event.at, None);
+        found.push(Violation { what, at, path });
+    }
+}
+
+fn explains_warning(run: &Run<'_>, process: u32, at: Time, text: &str) -> bool {
+    const OF_THE_CONNECTION: [&str; 3] = [
+        "lost the connection",
+        "no ZooKeeper server answers: ",
+        "owned without knowing of it",
+    ];
+    // A call logs its own error, which has been judged as that.
+    let is_of_a_call = |call: &Call<'_>| {
+        call.process == process
+            && (call.began..=call.ended + run.conditions.promptly).contains(&at)
+            && matches!(
+                call.failure(),
+                Some(Failure::Poisoned | Failure::PermissionDenied)
+            )
+            && text.starts_with(call.path)
+    };
+    // A guard that has lost its lease may be dropped, or be waited for, long afterwards.
+    let since = at.saturating_sub(2 * run.conditions.session_timeout);
+    let is_of_the_connection = OF_THE_CONNECTION.iter().any(|it| text.contains(it));
+    (is_of_the_connection && run.faults.disturbed(process, at, at))
+        || run.faults.struck(process, since, at)
+        || run.faults.removed(process, None, since, at)
+        || run
+            .calls
+            .iter()
+            .filter(|call| call.ended != Time::MAX)
+            .any(is_of_a_call)
+}

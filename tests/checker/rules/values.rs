@@ -1,0 +1,119 @@
+//! Each stored value is a linearizable register, and each writer is told the truth.
+//!
+//! Every write stores a new value, over the one that its holder saw. So the values that have landed
+//! must form one chain, and no read may show an earlier link than was known when it began.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::{Calls, leases};
+use crate::calls::Call;
+use crate::history::{Failure, Time, Value, Want};
+use crate::{Run, Violation};
+
+/// Returns the values that are known to have landed.
+pub(super) fn check(
+    run: &Run<'_>,
+    calls: &Calls<'_>,
+    found: &mut Vec<Violation>,
+) -> HashSet<Value> {
+    let writers = calls.iter().filter_map(|&call| Some((call.wrote?, call)));
+    let writers: HashMap<Value, &Call<'_>> = writers.collect();
+
+    // Each value that was known to be durable, with when and to whom.
+    let mut known = Vec::new();
+    for &call in calls {
+        if let Some(value) = call.wrote.filter(|_| call.is_ok()) {
+            known.push((call.ended, value, call));
+        }
+        // In a batch, what a holder sees is durable only once its unlock has succeeded.
+        let is_durable = !call.is_batched() || call.is_ok();
+        let is_read = !matches!(call.want, Want::Sleep | Want::Notify { .. });
+        if let Some(value) = call.saw.filter(|_| is_durable && is_read) {
+            let time = if call.is_batched() {
+                call.ended
+            } else {
+                call.returned()
+            };
+            known.push((time, value, call));
+        }
+    }
+    known.sort_by_key(|&(time, ..)| time);
+
+    let mut chain = BTreeMap::from([(0, Value::default())]);
+    for &(time, mut value, witness) in &known {
+        while chain.get(&value.count) != Some(&value) {
+            if let Some(other) = chain.insert(value.count, value) {
+                let what = format_args!("shows {value:?}, though {other:?} has landed too");
+                found.push(witness.violation(time, what));
+            }
+            let Some(writer) = writers.get(&value) else {
+                found.push(
+                    witness.violation(time, format_args!("shows {value:?}, which nobody wrote")),
+                );
+                break;
+            };
+            if let Some(failure) = writer
+                .failure()
+                .filter(|it| **it != Failure::UnknownOutcome)
+            {
+                let what = format_args!("was told {failure:?}, but {witness} shows its write");
+                found.push(writer.violation(time.max(writer.ended), what));
+            }
+            value = writer.saw.unwrap_or_default();
+        }
+    }
+    check_freshness(run, calls, &known, found);
+    chain.into_values().collect()
+}
+
+fn check_freshness(
+    run: &Run<'_>,
+    calls: &Calls<'_>,
+    known: &[(Time, Value, &Call<'_>)],
+    found: &mut Vec<Violation>,
+) {
+    let mut newest = Value::default();
+    let newest_so_far = known.iter().map(|&(_, value, _)| {
+        newest = std::cmp::max_by_key(newest, value, |it| it.count);
+        newest
+    });
+    let newest_so_far: Vec<_> = newest_so_far.collect();
+    for call in calls {
+        let Some(saw) = call.saw else { continue };
+        let as_of = match call.want {
+            Want::Sleep | Want::Notify { .. } => continue,
+            // Nobody else can write while a holder's lease lasts.
+            _ => leases::held(run, call).map_or(call.began, |(_, until)| until),
+        };
+        let earlier = known.partition_point(|&(time, ..)| time < as_of);
+        if let Some(newest) = newest_so_far[..earlier]
+            .last()
+            .filter(|it| it.count > saw.count)
+        {
+            let what = format_args!("saw {saw:?}, when {newest:?} had landed");
+            found.push(call.violation(as_of.max(call.returned()), what));
+        }
+        if call.want == Want::Once && call.is_ok() && call.wrote.unwrap_or(saw).count != 1 {
+            found.push(call.violation(call.ended, "returned a second value"));
+        }
+    }
+}
+
+/// The values of one transaction land together, or not at all.
+pub(super) fn check_transactions(
+    run: &Run<'_>,
+    landed: &BTreeMap<&str, HashSet<Value>>,
+    found: &mut Vec<Violation>,
+) {
+    let mut fates = HashMap::new();
+    for call in run.calls {
+        let Some(value) = call.wrote else { continue };
+        let has_landed = landed[call.path].contains(&value);
+        if *fates.entry(value.id).or_insert(has_landed) != has_landed {
+            found.push(call.violation(
+                call.ended,
+                "is in a transaction of which only a part landed",
+            ));
+        }
+    }
+}

@@ -1,0 +1,422 @@
+//! What a server does for its own clients (`ZooKeeperServer`, `CommitProcessor`).
+
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::leader::{Forwarded, Leader, Up};
+use super::replica::{Operation, Replica, Transaction};
+use super::{Ensemble, FORBIDDEN, PipeId};
+use crate::zk::codec::{SessionKey, op};
+use crate::zk::fault::Fault;
+use crate::zk::jute::Reader;
+use crate::zk::reply::Reply;
+use crate::zk::request::Request;
+use crate::zk::server_codec;
+
+#[derive(Default)]
+pub(super) struct Server {
+    pub role: Role,
+    /// That of the newest leader that it has accepted.
+    pub epoch: i64,
+    pub log: Vec<Rc<Transaction>>,
+    pub replica: Replica,
+    pub frozen_until: Duration,
+    pub lag: Duration,
+    pub queueing: Duration,
+    pub throttles_percent: usize,
+    clients: Clients,
+}
+
+#[derive(Default)]
+pub(super) enum Role {
+    Down,
+    #[default]
+    Looking,
+    Following(Following),
+    Leading(Leader),
+}
+
+pub(super) struct Following {
+    pub leader: usize,
+    pub last_heard: Duration,
+    /// The sessions for the next report, with their timeouts.
+    pub active: BTreeMap<i64, Duration>,
+}
+
+/// All that a server forgets when it leaves its quorum.
+#[derive(Default)]
+struct Clients {
+    connections: BTreeMap<PipeId, Connection>,
+    /// Frames that have arrived, with `None` for a hang-up.
+    inbox: VecDeque<(PipeId, Option<Vec<u8>>)>,
+    /// Each session's requests from its first that awaits a commit, whichever connections sent them.
+    waiting: BTreeMap<i64, VecDeque<Waiting>>,
+    /// The session and xid of each that awaits a commit, in the order in which they were forwarded.
+    forwarded: VecDeque<(i64, i32)>,
+    syncs: VecDeque<(i64, i32)>,
+    commits: VecDeque<(Duration, Commit)>,
+}
+
+#[derive(Default)]
+struct Connection {
+    /// Known once the handshake has been read.
+    session: Option<SessionKey>,
+    is_greeted: bool,
+}
+
+struct Waiting {
+    pipe: PipeId,
+    xid: i32,
+    op: i32,
+    need: Need,
+}
+
+enum Need {
+    Commit,
+    Read(Request),
+    Nothing(Reply),
+}
+
+#[derive(Clone)]
+pub(super) enum Commit {
+    Transaction(Rc<Transaction>),
+    /// Answers the oldest `sync` that this server has forwarded.
+    Sync,
+}
+
+impl Following {
+    pub(super) fn new(leader: usize) -> Following {
+        Following {
+            leader,
+            last_heard: sim::true_time(),
+            active: BTreeMap::new(),
+        }
+    }
+}
+
+impl Server {
+    pub(super) fn next_read(&self) -> Option<Duration> {
+        self.clients.inbox.front().map(|_| Duration::ZERO)
+    }
+
+    pub(super) fn next_commit(&self) -> Option<Duration> {
+        self.clients.commits.front().map(|&(time, _)| time)
+    }
+
+    pub(super) fn backlog_ends(&self) -> Duration {
+        let times = self.clients.commits.iter().map(|&(time, _)| time);
+        times.max().unwrap_or_default()
+    }
+
+    /// Until it has been applied, reads do not show it.
+    pub(super) fn queue_commit(&mut self, commit: Commit) {
+        let due = sim::true_time() + self.lag;
+        self.clients.commits.push_back((due, commit));
+    }
+
+    fn pipes_of(&self, session: i64) -> Vec<PipeId> {
+        let is_its = |it: &Connection| it.session.as_ref().is_some_and(|key| key.id == session);
+        let connections = self.clients.connections.iter();
+        connections
+            .filter_map(|(&pipe, it)| is_its(it).then_some(pipe))
+            .collect()
+    }
+}
+
+impl Ensemble {
+    pub(in crate::zk::model) fn is_listening(&self, id: usize) -> bool {
+        !matches!(self.servers[id].role, Role::Down)
+    }
+
+    pub(in crate::zk::model) fn accept(&mut self, id: usize, pipe: PipeId) {
+        let connections = &mut self.servers[id].clients.connections;
+        connections.insert(pipe, Connection::default());
+    }
+
+    /// A frame has reached the server, or with `None` the end of the connection.
+    pub(in crate::zk::model) fn receive(
+        &mut self,
+        id: usize,
+        pipe: PipeId,
+        frame: Option<Vec<u8>>,
+    ) {
+        self.servers[id].clients.inbox.push_back((pipe, frame));
+    }
+
+    pub(super) fn drop_clients(&mut self, id: usize) {
+        for pipe in Vec::from_iter(self.servers[id].clients.connections.keys().copied()) {
+            self.hang_up(id, pipe);
+        }
+        self.servers[id].clients = Clients::default();
+    }
+
+    /// The connection's watches go with it. The requests that it has brought stay.
+    fn hang_up(&mut self, id: usize, pipe: PipeId) {
+        let server = &mut self.servers[id];
+        if server.clients.connections.remove(&pipe).is_some() {
+            server.replica.watches.forget(pipe);
+            self.output.push((pipe, None));
+        }
+    }
+
+    fn send(&mut self, id: usize, pipe: PipeId, write: impl FnOnce(&mut Vec<u8>)) {
+        if self.servers[id].clients.connections.contains_key(&pipe) {
+            let mut frame = Vec::new();
+            write(&mut frame);
+            self.output.push((pipe, Some(frame)));
+        }
+    }
+
+    pub(super) fn read(&mut self, id: usize) {
+        let server = &mut self.servers[id];
+        let (pipe, frame) = server.clients.inbox.pop_front().unwrap();
+        let Some(connection) = server.clients.connections.get(&pipe) else {
+            return;
+        };
+        let is_serving = matches!(server.role, Role::Following(_) | Role::Leading(_));
+        match (frame.filter(|_| is_serving), connection.session.clone()) {
+            (None, _) => self.hang_up(id, pipe),
+            (Some(frame), None) => self.greet(id, pipe, Reader(&frame)),
+            (Some(frame), Some(session)) => self.submit(id, pipe, &session, Reader(&frame)),
+        }
+    }
+
+    fn greet(&mut self, id: usize, pipe: PipeId, handshake: Reader<'_>) {
+        let (mut key, zxid_seen) = server_codec::read_handshake(handshake).unwrap();
+        // No verdict for a client that has seen more. One that claims less may get a wrong one.
+        if zxid_seen > self.servers[id].replica.zxid {
+            return self.hang_up(id, pipe);
+        }
+        let is_new = key.id == 0;
+        if is_new {
+            self.last_session += 1;
+            key.id = self.last_session;
+        }
+        let (session, timeout) = (key.id, key.timeout);
+        for earlier in self.servers[id].pipes_of(session) {
+            self.hang_up(id, earlier);
+        }
+        let server = &mut self.servers[id];
+        server.clients.connections.get_mut(&pipe).unwrap().session = Some(key);
+        if is_new {
+            self.await_commit(
+                id,
+                pipe,
+                session,
+                0,
+                0,
+                Some(Operation::CreateSession(timeout)),
+            );
+        } else if let Role::Leading(leader) = &mut server.role {
+            let is_valid = leader.tracker.revalidate(session, timeout, id);
+            self.finish_handshake(id, session, is_valid);
+        } else {
+            self.send_up(id, Up::Revalidate(session, timeout));
+        }
+    }
+
+    /// The verdict goes to the session's newest connection, even if an earlier one asked for it
+    /// (`Learner.pendingRevalidations`).
+    pub(super) fn finish_handshake(&mut self, id: usize, session: i64, is_valid: bool) {
+        for pipe in self.servers[id].pipes_of(session) {
+            let connection = self.servers[id].clients.connections.get_mut(&pipe).unwrap();
+            if std::mem::replace(&mut connection.is_greeted, true) {
+                continue;
+            }
+            let key = connection.session.clone().filter(|_| is_valid);
+            let key = key.unwrap_or(SessionKey::blank(Duration::ZERO));
+            self.send(id, pipe, |out| server_codec::write_handshake(out, &key));
+            if !is_valid {
+                self.hang_up(id, pipe);
+            }
+        }
+    }
+
+    fn submit(&mut self, id: usize, pipe: PipeId, key: &SessionKey, mut frame: Reader<'_>) {
+        let (xid, op) = (frame.int().unwrap(), frame.int().unwrap());
+        let request = server_codec::read_request(op, &mut frame).unwrap().unwrap();
+        let server = &mut self.servers[id];
+        let is_follower = match &mut server.role {
+            Role::Following(following) => {
+                following.active.insert(key.id, key.timeout);
+                true
+            }
+            Role::Leading(leader) => {
+                if !leader.tracker.touch(key.id, key.timeout) {
+                    return;
+                }
+                false
+            }
+            _ => unreachable!("it does not serve"),
+        };
+        // One request is not executed, though the next may be (`RequestThrottler`).
+        let is_throttled = server.throttles_percent > 0
+            && op != op::CLOSE_SESSION
+            && sim::pick(100) < server.throttles_percent;
+        let need = match request {
+            // These two refusals do not wait for the replies to earlier requests.
+            Request::Ephemerals { .. } if self.settings.is_version_3_5 => {
+                let refusal = Reply::Failed(Fault::Other(Fault::UNIMPLEMENTED));
+                self.send(id, pipe, |out| {
+                    server_codec::write_reply(out, xid, 0, op, &refusal)
+                });
+                return self.hang_up(id, pipe);
+            }
+            Request::Create { path, .. } if path.starts_with(FORBIDDEN) => {
+                let refusal = Reply::Failed(Fault::NoAuth);
+                return self.send(id, pipe, |out| {
+                    server_codec::write_reply(out, xid, 0, op, &refusal)
+                });
+            }
+            _ if is_throttled => Need::Nothing(Reply::Failed(Fault::Throttled)),
+            Request::Sync if is_follower => {
+                return self.await_commit(id, pipe, key.id, xid, op, None);
+            }
+            Request::Sync => Need::Nothing(Reply::Done),
+            Request::CloseSession => {
+                return self.await_commit(id, pipe, key.id, xid, op, Some(Operation::CloseSession));
+            }
+            Request::Create { .. }
+            | Request::Delete { .. }
+            | Request::Set { .. }
+            | Request::Transaction(_) => {
+                return self.await_commit(
+                    id,
+                    pipe,
+                    key.id,
+                    xid,
+                    op,
+                    Some(Operation::Write(request)),
+                );
+            }
+            read => Need::Read(read),
+        };
+        let waiting = self.servers[id].clients.waiting.entry(key.id).or_default();
+        waiting.push_back(Waiting {
+            pipe,
+            xid,
+            op,
+            need,
+        });
+        self.answer_reads(id, key.id);
+    }
+
+    fn await_commit(
+        &mut self,
+        id: usize,
+        pipe: PipeId,
+        session: i64,
+        xid: i32,
+        op: i32,
+        operation: Option<Operation>,
+    ) {
+        let clients = &mut self.servers[id].clients;
+        let need = Need::Commit;
+        let waiting = clients.waiting.entry(session).or_default();
+        waiting.push_back(Waiting {
+            pipe,
+            xid,
+            op,
+            need,
+        });
+        clients.forwarded.push_back((session, xid));
+        if operation.is_none() {
+            clients.syncs.push_back((session, xid));
+        }
+        let request = Forwarded {
+            server: id,
+            session,
+            xid,
+            operation,
+        };
+        self.forward(id, request);
+    }
+
+    /// Answers the session's requests up to its next write, from what has been applied.
+    fn answer_reads(&mut self, id: usize, session: i64) {
+        loop {
+            let Server {
+                clients, replica, ..
+            } = &mut self.servers[id];
+            let queue = clients.waiting.entry(session).or_default();
+            let reply = match queue.front().map(|it| (it.pipe, &it.need)) {
+                None => return drop(clients.waiting.remove(&session)),
+                Some((_, Need::Commit)) => return,
+                Some((pipe, _)) if !clients.connections.contains_key(&pipe) => Reply::Done,
+                Some((_, Need::Nothing(reply))) => reply.clone(),
+                Some((pipe, Need::Read(read))) => replica
+                    .watches
+                    .read(&replica.tree, pipe, session, read)
+                    .unwrap(),
+            };
+            let request = queue.pop_front().unwrap();
+            self.answer(id, &request, &reply);
+        }
+    }
+
+    fn answer(&mut self, id: usize, request: &Waiting, reply: &Reply) {
+        let (zxid, Waiting { pipe, xid, op, .. }) = (self.servers[id].replica.zxid, request);
+        self.send(id, *pipe, |out| {
+            server_codec::write_reply(out, *xid, zxid, *op, reply)
+        });
+    }
+
+    pub(super) fn apply(&mut self, id: usize) {
+        let clients = &mut self.servers[id].clients;
+        let (_, commit) = clients.commits.pop_front().unwrap();
+        let Commit::Transaction(transaction) = commit else {
+            if let Some((session, xid)) = clients.syncs.pop_front() {
+                self.pair(id, session, xid, &Reply::Done);
+            }
+            return;
+        };
+        let reply = self.apply_transaction(id, &transaction);
+        self.pair(id, transaction.session, transaction.xid, &reply);
+        if matches!(transaction.operation, Operation::CloseSession) {
+            for pipe in self.servers[id].pipes_of(transaction.session) {
+                self.hang_up(id, pipe);
+            }
+        }
+    }
+
+    /// A commit answers the oldest forwarded request if their sessions and xids agree. Nothing else
+    /// is compared, so it may be that of a request which an earlier connection sent to another server.
+    fn pair(&mut self, id: usize, session: i64, xid: i32, reply: &Reply) {
+        let clients = &mut self.servers[id].clients;
+        if clients.forwarded.front() != Some(&(session, xid)) {
+            return;
+        }
+        clients.forwarded.pop_front();
+        let request = clients
+            .waiting
+            .get_mut(&session)
+            .unwrap()
+            .pop_front()
+            .unwrap();
+        if xid == 0 {
+            self.finish_handshake(id, session, true);
+        } else {
+            self.answer(id, &request, reply);
+        }
+        self.answer_reads(id, session);
+    }
+
+    pub(super) fn apply_transaction(&mut self, id: usize, transaction: &Transaction) -> Reply {
+        let applied = self.servers[id].replica.apply(transaction);
+        for (path, change) in applied.changes {
+            for pipe in self.servers[id].replica.watches.fire(&path, change) {
+                self.send(id, pipe, |out| {
+                    server_codec::write_event(out, &path, change)
+                });
+            }
+        }
+        if transaction.zxid > self.highest_applied {
+            self.highest_applied = transaction.zxid;
+            let now = sim::true_time();
+            self.expired
+                .extend(applied.expired.into_iter().map(|czxid| (now, czxid)));
+        }
+        applied.reply
+    }
+}

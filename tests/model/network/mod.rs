@@ -1,0 +1,16 @@
+//! Everything on the far side of a client's socket. It is a part of `zk`, whose codec it uses.
+//!
+//! A driver runs on a `socket`. Its frames cross the `cluster`'s pipes, as its `route` allows, to a
+//! server of the `ensemble`.
+
+#![warn(dead_code, unused_imports)]
+
+mod cluster;
+mod ensemble;
+mod route;
+mod socket;
+
+pub(crate) use super::codec::op;
+pub(crate) use cluster::Cluster;
+pub(crate) use ensemble::Settings;
+pub(crate) use route::{BALANCER, Condition, Route, address_of};

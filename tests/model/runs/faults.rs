@@ -1,0 +1,275 @@
+//! The faults of a run. Each is recorded once it is over.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use checker::{Fault, What};
+use sim::Stall;
+
+use super::fleet::{Fleet, Member};
+use super::history::{self, Scribe};
+use super::plan::{Plan, Weather};
+use crate::model::workload::Recorder;
+use crate::model::{less_than, once_in, one_of};
+use crate::zk::model::{Cluster, Condition, Route};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// One client's connection is reset.
+    Reset,
+    /// The same, and it cannot connect for a while.
+    Cut,
+    /// Nothing passes between a client and all servers, in one direction or both.
+    Silence,
+    /// The same for its present server only.
+    ServerSilence,
+    /// The same between two servers, or between one and all the others.
+    PeerSilence,
+    PeerReset,
+    Freeze,
+    Restart,
+    Pause,
+    /// One thread of a client does not run.
+    Deschedule,
+    /// Several resets, each before the client has recovered from the last.
+    Resets,
+    /// A server applies commits late.
+    Lag,
+    /// The leader looks at requests late.
+    Queueing,
+    Throttling,
+    Crash,
+    /// An operator deletes a node.
+    Deletion,
+}
+
+impl Kind {
+    /// When one of these is short, it must cost nothing.
+    pub(super) const OUTAGES: &[Kind] = &[
+        Kind::Reset,
+        Kind::Cut,
+        Kind::Silence,
+        Kind::ServerSilence,
+        Kind::PeerSilence,
+        Kind::PeerSilence,
+        Kind::PeerReset,
+        Kind::Freeze,
+        Kind::Restart,
+        Kind::Pause,
+        Kind::Deschedule,
+    ];
+    pub(super) const OTHERS: &[Kind] = &[
+        Kind::Resets,
+        Kind::Resets,
+        Kind::Lag,
+        Kind::Lag,
+        Kind::Queueing,
+        Kind::Throttling,
+        Kind::Crash,
+        Kind::Deletion,
+    ];
+}
+
+/// Returns when all the run's faults are over.
+pub(super) fn inflict(plan: &Arc<Plan>, fleet: &Arc<Fleet>) {
+    let timeout = plan.timeout();
+    let count = match plan.weather {
+        Weather::Calm => return thread::sleep(3 * timeout),
+        Weather::Mild => 3,
+        Weather::Rough => 8,
+        Weather::Stormy => 60,
+    };
+    let mut strikes = Vec::new();
+    for _ in 0..count {
+        let (gap, length) = match plan.weather {
+            // By then the checker expects a client to have recovered from the last.
+            Weather::Mild => (Duration::from_secs(4) + timeout, less_than(timeout / 3)),
+            Weather::Rough => (
+                less_than(2 * timeout),
+                less_than(timeout * one_of(&[1, 2, 3])),
+            ),
+            _ => (
+                less_than(timeout / 5),
+                less_than(timeout / one_of(&[1, 10, 10, 100])),
+            ),
+        };
+        thread::sleep(gap);
+        let strike = Strike {
+            plan: plan.clone(),
+            fleet: fleet.clone(),
+            member: fleet.any_member(),
+            length,
+        };
+        let kind = one_of(&plan.faults);
+        strikes.push(thread::spawn(move || strike.run(kind)));
+    }
+    strikes.into_iter().for_each(|it| it.join().unwrap());
+}
+
+struct Strike {
+    plan: Arc<Plan>,
+    fleet: Arc<Fleet>,
+    member: Member,
+    length: Duration,
+}
+
+fn any_silence() -> Condition {
+    one_of(&[Condition::Silent, Condition::Unheard, Condition::Unanswered])
+}
+
+impl Strike {
+    fn run(&self, kind: Kind) {
+        let from = Scribe.now();
+        let (fault, victim, detail) = match kind {
+            Kind::Deletion => match self.delete_a_node() {
+                Some((path, owner)) => (Fault::Deletion(path.clone()), Some(owner), path),
+                None => return,
+            },
+            Kind::PeerSilence
+            | Kind::PeerReset
+            | Kind::Freeze
+            | Kind::Restart
+            | Kind::Lag
+            | Kind::Queueing
+            | Kind::Throttling => {
+                let (fault, detail) = self.strike_a_server(kind);
+                while !Cluster::ensemble(|it| it.is_whole()) {
+                    thread::sleep(self.plan.timeout() / 50);
+                }
+                (fault, None, detail)
+            }
+            _ => {
+                let (fault, detail) = self.strike_the_member(kind);
+                (fault, Some(self.member.number()), detail)
+            }
+        };
+        history::record(What::Fault {
+            fault,
+            victim,
+            from,
+            description: format!("{kind:?} {detail}"),
+        });
+    }
+
+    fn strike_the_member(&self, kind: Kind) -> (Fault, String) {
+        let (route, length) = (self.member.route, self.length);
+        let peer = route.peer();
+        let mut detail = format!("on server {:?}", peer.map(|(_, server)| server));
+        match kind {
+            Kind::Reset => route.reset(),
+            Kind::Resets => {
+                for _ in 0..2 + sim::pick(3) {
+                    route.reset();
+                    thread::sleep(less_than(self.plan.latency * one_of(&[3, 10])));
+                }
+                return (Fault::Slowness, detail);
+            }
+            Kind::Cut => {
+                one_of(&[Route::cut, Route::refuse])(route);
+                thread::sleep(length);
+                route.mend();
+            }
+            Kind::Silence | Kind::ServerSilence => {
+                let (address, silence) = (peer.map(|(address, _)| address), any_silence());
+                let set = |condition| match address.filter(|_| kind == Kind::ServerSilence) {
+                    Some(address) => route.set(address, condition),
+                    None => route.set_all(condition),
+                };
+                set(silence);
+                thread::sleep(length);
+                set(Condition::Working);
+                detail = format!("{silence:?} {detail}");
+            }
+            Kind::Pause | Kind::Deschedule => {
+                let process = self.member.process;
+                let stall = if kind == Kind::Pause {
+                    Stall::Process
+                } else {
+                    Stall::Thread
+                };
+                process.set_trap(sim::pick(one_of(&[10, 300])) as u64, stall(length));
+                thread::sleep(self.plan.timeout() / 16);
+                process.clear_trap();
+                thread::sleep(length);
+                return (Fault::Pause, detail);
+            }
+            Kind::Crash => {
+                self.fleet.crash(&self.member);
+                return (Fault::Crash, detail);
+            }
+            _ => unreachable!("{kind:?} is no fault of a client"),
+        }
+        (Fault::Outage, detail)
+    }
+
+    fn strike_a_server(&self, kind: Kind) -> (Fault, String) {
+        let size = self.plan.ensemble.servers;
+        let leader = Cluster::ensemble(|it| it.leader());
+        let members = self.member.route.peer().map(|(_, server)| server);
+        let server = one_of(&[leader, members, None]).unwrap_or(sim::pick(size));
+        let mut detail = format!("of server {server}, leader {leader:?}");
+        let lasting = |set: &dyn Fn(bool)| {
+            set(true);
+            thread::sleep(self.length);
+            set(false);
+        };
+        let delay = less_than(self.plan.timeout() / one_of(&[2, 10, 40]));
+        match kind {
+            Kind::PeerSilence => {
+                let others = (0..size).filter(|&it| it != server && !once_in(4));
+                let (is_unheard, is_deaf) = one_of(&[(true, true), (true, false), (false, true)]);
+                let mut pairs = Vec::new();
+                for other in others {
+                    pairs.extend(is_unheard.then_some((server, other)));
+                    pairs.extend(is_deaf.then_some((other, server)));
+                }
+                detail = format!("{pairs:?} {detail}");
+                lasting(&|on| {
+                    for &(from, to) in &pairs {
+                        Cluster::ensemble(|it| it.set_silence(from, to, on));
+                    }
+                });
+            }
+            Kind::PeerReset => Cluster::ensemble(|it| it.reset_peers(server)),
+            Kind::Freeze => Cluster::ensemble(|it| it.freeze(server, self.length)),
+            Kind::Restart => {
+                Cluster::ensemble(|it| it.stop(server));
+                thread::sleep(self.length);
+                Cluster::ensemble(|it| it.start(server));
+            }
+            Kind::Lag | Kind::Queueing | Kind::Throttling => {
+                let percent = one_of(&[5, 30, 90]);
+                lasting(&|on| {
+                    Cluster::ensemble(|it| match kind {
+                        Kind::Lag => it.set_lag(server, delay * u32::from(on)),
+                        Kind::Queueing => it.set_queueing(server, delay * u32::from(on)),
+                        _ => it.set_throttling(server, percent * usize::from(on)),
+                    });
+                });
+                thread::sleep(delay);
+                return (
+                    Fault::Slowness,
+                    format!("{delay:.1?} or {percent}% {detail}"),
+                );
+            }
+            _ => unreachable!("{kind:?} is no fault of a server"),
+        }
+        (Fault::Outage, detail)
+    }
+
+    /// Returns the path of the node's primitive, and its owner.
+    fn delete_a_node(&self) -> Option<(String, checker::Process)> {
+        let nodes = Cluster::ensemble(|it| it.nodes());
+        let (node, identity) = nodes.get(sim::pick(nodes.len().max(1)))?;
+        let owner = str::from_utf8(identity).ok()?.parse().ok()?;
+        Cluster::ensemble(|it| it.delete(node.clone()));
+        // It is over once the servers have had time to apply it.
+        thread::sleep(self.plan.conditions().promptly);
+        let (directory, _) = node.rsplit_once('/')?;
+        let path = directory
+            .trim_end_matches("/leases")
+            .trim_end_matches("/locks");
+        Some((path.into(), owner))
+    }
+}

@@ -1,0 +1,135 @@
+//! What a seed chooses before its run begins.
+
+use std::time::Duration;
+
+use checker::Conditions;
+
+use super::faults::Kind;
+use crate::model::workload::{Activity, Mix};
+use crate::model::{less_than, once_in, one_of};
+use crate::zk::model::Settings;
+
+#[derive(Clone, Debug)]
+pub(super) struct Plan {
+    pub ensemble: Settings,
+    pub mix: Mix,
+    pub weather: Weather,
+    /// The only kinds of fault that strike.
+    pub faults: Vec<Kind>,
+    pub processes: usize,
+    pub threads: usize,
+    /// The longest that a frame takes between a client and a server.
+    pub latency: Duration,
+    /// The clients know only one address, which leads to any server.
+    pub has_balancer: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Weather {
+    /// No fault, so no error and no warning either.
+    Calm,
+    /// Outages that are short and far apart, which must cost nothing.
+    Mild,
+    /// Faults of any length, some at the same time.
+    Rough,
+    /// The same, at ten times the rate.
+    Stormy,
+}
+
+/// Up to `most` of `all`, perhaps with repeats.
+fn some_of<T: Copy>(all: &[T], most: usize) -> Vec<T> {
+    (0..=sim::pick(most)).map(|_| one_of(all)).collect()
+}
+
+impl Plan {
+    pub(super) fn choose() -> Plan {
+        use Weather::{Calm, Mild, Rough, Stormy};
+        let weather = one_of(&[Calm, Mild, Rough, Rough, Rough, Stormy, Stormy, Stormy]);
+        let timeout = Duration::from_secs(one_of(&[2, 3, 6]));
+        let faults = match weather {
+            Calm => Vec::new(),
+            Mild => some_of(Kind::OUTAGES, 3),
+            Rough | Stormy => some_of(&[Kind::OUTAGES, Kind::OTHERS].concat(), 4),
+        };
+        let ensemble = Settings {
+            servers: one_of(&[1, 3, 3, 3, 3, 5]),
+            tick: timeout / one_of(&[2, 2, 2, 5, 10]),
+            sync_limit: one_of(&[2, 5]),
+            latency: less_than(timeout / 1000),
+            election: timeout / 100 + less_than(timeout / 20),
+            rounds_expiry: once_in(3),
+            closing_delay: less_than(timeout) * one_of(&[0, 0, 1]),
+            // Such servers cannot find a create that has landed late.
+            is_version_3_5: weather == Mild && once_in(4),
+        };
+        Plan {
+            ensemble,
+            mix: choose_mix(weather, timeout),
+            weather,
+            faults,
+            processes: 2 + sim::pick(2),
+            threads: 1 + sim::pick(3),
+            latency: timeout / one_of(&[10_000, 2000, 500]),
+            has_balancer: once_in(4),
+        }
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        self.mix.session_timeout
+    }
+
+    /// The most that a server lags when that is no fault.
+    pub(super) fn usual_lag(&self) -> Duration {
+        self.timeout() / 500
+    }
+
+    pub(super) fn conditions(&self) -> Conditions {
+        let write = 2 * self.latency + 4 * self.ensemble.latency + self.usual_lag();
+        Conditions {
+            session_timeout: self.timeout(),
+            promptly: 24 * write,
+            slice: self.mix.slice.unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn settling_time(&self) -> Duration {
+        2 * (self.timeout() + self.ensemble.closing_delay) + Duration::from_secs(2)
+    }
+}
+
+fn choose_mix(weather: Weather, session_timeout: Duration) -> Mix {
+    use Activity::*;
+    let mut activities = some_of(
+        &[
+            Count,
+            Count,
+            Count,
+            ReadOrWrite,
+            ReadOrWrite,
+            Transfer,
+            Visit,
+            TakePermits,
+            Signal,
+            Meet,
+            Initialise,
+        ],
+        3,
+    );
+    let mut extras = vec![Reenter, Look, Look, Inquire, Trespass];
+    if matches!(weather, Weather::Rough | Weather::Stormy) {
+        extras.push(Evict);
+    }
+    if once_in(2) {
+        activities.push(one_of(&extras));
+    }
+    let pace = session_timeout / one_of(&[4, 10, 40]);
+    Mix {
+        activities,
+        session_timeout,
+        pace,
+        long_hold_in: one_of(&[2, 10, 1000]),
+        is_robust: once_in(3),
+        slice: once_in(4).then_some(pace),
+        has_fresh_objects: once_in(4),
+    }
+}

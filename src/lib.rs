@@ -99,6 +99,7 @@ mod session;
 mod sync;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod text;
 mod wait;
 mod zk;
 

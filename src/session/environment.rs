@@ -30,7 +30,8 @@ impl ClientBuilder {
     /// | `ZK_DIRECT` | [`direct`](Self::direct): `true` or `false`, `1` or `0` |
     /// | `ZK_MAX_NODE_PATH_BYTES` | [`max_node_path_bytes`](Self::max_node_path_bytes) |
     ///
-    /// A password file holds the password on its first line.
+    /// A password file holds the password on its first line. It is UTF-8, or UTF-16 with a
+    /// byte-order mark.
     ///
     /// # Errors
     ///
@@ -139,10 +140,8 @@ fn credentials(prefix: &str) -> Result<Option<(String, String)>> {
                     format!("names {path:?}, which cannot be read: {error}"),
                 )
             };
-            let content = fs::read_to_string(&path).map_err(unreadable)?;
-            // Editors on Windows put a byte-order mark in front.
-            let line = content.trim_start_matches('\u{feff}').lines().next();
-            Ok(Some((user, line.unwrap_or_default().into())))
+            let password = fs::read(&path).and_then(|bytes| crate::text::password(&bytes));
+            Ok(Some((user, password.map_err(unreadable)?)))
         }
     }
 }

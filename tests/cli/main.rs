@@ -9,6 +9,7 @@ mod common;
 #[path = "../security/pki.rs"]
 mod pki;
 
+mod files;
 mod holder;
 mod list;
 mod loss;

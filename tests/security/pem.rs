@@ -30,7 +30,11 @@ fn every_way_to_save_the_text_works_from_files_and_from_memory() {
     fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
         windows(text).encode_utf16().flat_map(bytes).collect()
     }
-    let ways: [fn(&str) -> Vec<u8>; 5] = [
+    let ways: [fn(&str) -> Vec<u8>; 8] = [
+        // A comment in Latin-1, a mark saved twice, and `echo >>` after UTF-16.
+        |text| [b"friendlyName: B\xf8\n", text.as_bytes()].concat(),
+        |text| windows(&windows(text)).into(),
+        |text| [utf16(text.trim_end(), u16::to_le_bytes), vec![b'\n']].concat(),
         |text| text.trim_end().into(),
         |text| windows(text).into(),
         |text| utf16(text, u16::to_le_bytes),

@@ -9,6 +9,7 @@ use zklock::ClientBuilder;
 use crate::failure::Failure;
 use crate::input::{self, as_is, or_variable, variable};
 use crate::kerberos::KerberosOptions;
+use crate::text;
 
 /// No option takes a password, because any user of a machine can read a command line.
 pub const PASSWORD_VARIABLES: [&str; 2] = ["ZK_PASSWORD", "ZK_SASL_PASSWORD"];
@@ -84,7 +85,7 @@ fn login(
         (None, Some(_)) => lacks(format!(
             "a password file needs {dashes}user or {prefix}USER"
         )),
-        (Some(user), Some(file)) => Ok(Some((user, first_line(&file)?))),
+        (Some(user), Some(file)) => Ok(Some((user, password_in(&file)?))),
         (Some(user), None) => match variable(&format!("{prefix}PASSWORD"))? {
             Some(password) => Ok(Some((user, password))),
             None => lacks(format!(
@@ -94,9 +95,9 @@ fn login(
     }
 }
 
-fn first_line(file: &Path) -> Result<String, Failure> {
-    let text = File::open(file)
-        .and_then(input::text)
-        .map_err(|cause| Failure::usage(format!("cannot read {}: {cause}", file.display())))?;
-    Ok(text.lines().next().unwrap_or_default().to_owned())
+fn password_in(file: &Path) -> Result<String, Failure> {
+    File::open(file)
+        .and_then(input::bytes)
+        .and_then(|bytes| text::password(&bytes))
+        .map_err(|cause| Failure::usage(format!("cannot read {}: {cause}", file.display())))
 }

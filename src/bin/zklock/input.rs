@@ -49,25 +49,11 @@ pub fn as_is<T: From<String>>(text: &str) -> Result<T, String> {
     Ok(text.to_owned().into())
 }
 
-/// The text in a file, without the byte-order mark that Windows editors put in front.
-///
-/// PowerShell's `>` writes UTF-16, and always with the mark.
-pub fn text(file: impl Read) -> io::Result<String> {
+/// All of a password file or a value file.
+pub fn bytes(file: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if file.take(MAX_BYTES).read_to_end(&mut bytes)? as u64 == MAX_BYTES {
         return Err(io::Error::other("it is too large"));
     }
-    let utf16 = |units: &[u8], order: fn([u8; 2]) -> u16| match units.as_chunks() {
-        (units, []) => char::decode_utf16(units.iter().copied().map(order))
-            .map(Result::ok)
-            .collect(),
-        _ => None,
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8(rest.to_vec()).ok(),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    text.ok_or_else(|| io::Error::other("it is neither UTF-8 nor UTF-16 text"))
+    Ok(bytes)
 }

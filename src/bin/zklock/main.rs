@@ -24,6 +24,10 @@ pub(crate) mod waiting;
 #[cfg_attr(not(unix), path = "portable.rs")]
 pub(crate) mod platform;
 
+// The library keeps this private, and both must read a file in the same way.
+#[path = "../../text.rs"]
+pub(crate) mod text;
+
 use std::process::ExitCode;
 
 use args::Action;

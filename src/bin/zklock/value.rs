@@ -10,6 +10,7 @@ use crate::failure::Failure;
 use crate::input;
 use crate::output::{print, print_json, printable};
 use crate::platform::Signals;
+use crate::text;
 use crate::waiting::Waiting;
 
 /// Print a lock's stored value, without waiting for the lock
@@ -82,7 +83,8 @@ impl Set {
 /// It is not decoded, so the order of its keys and every digit of its numbers are kept.
 fn checked_json(argument: &str) -> Result<Box<RawValue>, Failure> {
     let text = match argument {
-        "-" => input::text(io::stdin())
+        "-" => input::bytes(io::stdin())
+            .and_then(|bytes| text::exact(&bytes).map(String::from))
             .map_err(|cause| Failure::bad_data(format!("cannot read standard input: {cause}")))?,
         _ => argument.to_owned(),
     };

@@ -8,6 +8,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::error::{Error, Result};
+use crate::text;
 
 /// Where PEM text comes from. Neither `Display` nor `Debug` shows the text.
 #[derive(Clone)]
@@ -85,15 +86,8 @@ impl fmt::Debug for Source {
 /// The parser skips a certificate without a word unless its `BEGIN` starts a line. Each line is
 /// trimmed because files that were joined have a byte-order mark in the middle.
 fn plain_lines(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
+    // The comments around a certificate may be in any encoding, and the parser skips them.
+    let (text, _is_damaged) = text::decode(bytes);
     let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
     let lines = text.lines().map(|line| line.trim_matches(is_padding));
     lines.flat_map(|line| [line, "\n"]).collect()

@@ -2,10 +2,13 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
+use nix::sys::signal::Signal::{
+    SIGCONT, SIGHUP, SIGINT, SIGSTOP, SIGTERM, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH,
+};
+use zklock::ZkMutex;
 
-use crate::common::{eventually, observer, proxy, unique_path};
-use crate::program::{HOLD, Running, await_contenders, outcome, run, zklock_with};
+use crate::common::{eventually, observer, proxy, server, unique_path, watches_under};
+use crate::program::{HOLD, Running, await_contenders, client_named, outcome, run, zklock_with};
 
 #[test]
 fn signals_are_passed_on_and_the_lock_is_kept_until_the_command_ends() {
@@ -36,7 +39,7 @@ fn a_fatal_signal_reaches_the_commands_children_and_frees_the_lock() {
 fn a_waiter_leaves_the_queue_and_dies_of_the_signal() {
     let path = unique_path("signals");
     let holder = Running::holding(&mut run(&[], &path, HOLD));
-    for signal in [SIGTERM, SIGUSR1] {
+    for signal in [SIGTERM, SIGUSR1, SIGVTALRM] {
         let waiter = Running::start(&mut run(&[], &path, "echo ran"));
         await_contenders(&path, 2);
         waiter.signal(signal);
@@ -78,4 +81,25 @@ fn ignored_signals_stay_ignored_while_waiting_and_in_the_command() {
 fn the_command_dies_of_a_broken_pipe_as_usual() {
     let mut command = run(&[], &unique_path("signals"), "kill -PIPE $$");
     outcome(&mut command).exited(141);
+}
+
+/// The signal and the grant are both there when it wakes, and its threads race for them.
+#[test]
+fn a_waiter_that_was_signalled_while_paused_never_starts_its_command() {
+    let client = client_named("holder");
+    for _ in 0..200 {
+        let path = unique_path("signals");
+        let lock = ZkMutex::new(&client, &path, ()).unwrap();
+        let guard = lock.lock().unwrap();
+        let waiter = Running::start(&mut run(&[], &path, "echo ran"));
+        eventually("it watches", || watches_under(server(), &path) > 0);
+        await_contenders(&path, 2);
+        waiter.signal(SIGSTOP);
+        waiter.signal(SIGTERM);
+        guard.unlock().unwrap();
+        waiter.signal(SIGCONT);
+        let ended = waiter.end();
+        assert_eq!(ended.status.signal(), Some(SIGTERM as i32), "{ended:?}");
+        assert!(ended.lines.is_empty());
+    }
 }

@@ -1,21 +1,30 @@
 //! Signals as a channel. They are blocked, not handled, so the command inherits `nohup` and the like.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{fs, io, process, thread};
 
-use crossbeam_channel::{Receiver, bounded, select, unbounded};
+use crossbeam_channel::{Receiver, unbounded};
 use nix::sys::signal::Signal::{
     self, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1,
-    SIGUSR2, SIGWINCH,
+    SIGUSR2, SIGVTALRM, SIGWINCH,
 };
-use nix::sys::signal::{SigSet, SigmaskHow, raise};
+use nix::sys::signal::{SigSet, SigmaskHow, kill, raise};
+use nix::unistd::Pid;
 use zklock::Client;
 
 use crate::failure::Failure;
 
-const CAPTURED: [Signal; 9] = [
-    SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGWINCH,
+const CAPTURED: [Signal; 10] = [
+    SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGWINCH, MARKER,
 ];
+
+/// We send this to ourselves to learn that every earlier signal has come out of the channel.
+///
+/// An empty channel does not show that: a signal may still be with the kernel, or with the thread
+/// that has just taken it. The kernel hands pending signals over lowest number first, and on Linux
+/// this one's is above those of all the others that end or stop a process.
+const MARKER: Signal = SIGVTALRM;
 
 pub struct Signals {
     pub(super) arrivals: Receiver<Signal>,
@@ -51,14 +60,15 @@ impl Signals {
     }
 
     /// Does `work`. A signal meanwhile has its usual effect, but `client` leaves the queue first.
+    ///
+    /// This does not return after a fatal signal that was sent before `work` ended.
     pub fn during<T>(&self, client: Option<&Client>, work: impl FnOnce() -> T) -> T {
-        let (working, done) = bounded::<()>(0);
-        let next_signal =
-            || select! { recv(self.arrivals) -> signal => signal.ok(), recv(done) -> _ => None };
+        let is_done = AtomicBool::new(false);
         thread::scope(|scope| {
             scope.spawn(|| {
-                while let Some(signal) = next_signal() {
+                for signal in &self.arrivals {
                     match signal {
+                        MARKER if is_done.load(SeqCst) => return,
                         _ if !self.would_act(signal) => {}
                         SIGWINCH => {}
                         SIGTSTP => submit_to(SIGTSTP),
@@ -69,7 +79,7 @@ impl Signals {
                     }
                 }
             });
-            let _working = working;
+            let _working = Working { is_done: &is_done };
             work()
         })
     }
@@ -77,6 +87,19 @@ impl Signals {
     /// False for a signal that our parent left blocked or ignored.
     pub(super) fn would_act(&self, signal: Signal) -> bool {
         !self.inherited_mask.contains(signal) && !self.ignored.contains(signal)
+    }
+}
+
+/// Sends the [`MARKER`] when the work ends, even in a panic.
+struct Working<'a> {
+    is_done: &'a AtomicBool,
+}
+
+impl Drop for Working<'_> {
+    fn drop(&mut self) {
+        self.is_done.store(true, SeqCst);
+        // A process may always signal itself.
+        let _ = kill(Pid::this(), MARKER);
     }
 }
 

@@ -10,6 +10,7 @@ mod common;
 mod pki;
 
 mod files;
+mod flock;
 mod holder;
 mod list;
 mod loss;
@@ -21,6 +22,7 @@ mod program;
 mod run;
 mod sasl;
 mod signals;
+mod stalls;
 mod status;
 mod terminal;
 mod value;

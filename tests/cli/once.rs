@@ -20,9 +20,9 @@ fn runs(options: &[&str], path: &str) -> bool {
 }
 
 /// Makes the last run look as if it had started this much earlier.
-fn backdate(path: &str, minutes: u64) {
+fn backdate(path: &str, minutes: i64) {
     let mut record = ask(&["get", path]).exited(0).json();
-    let started = record["started_unix_ms"].as_u64().unwrap();
+    let started = record["started_unix_ms"].as_i64().unwrap();
     record["started_unix_ms"] = (started - minutes * 60_000).into();
     ask(&["set", path, &record.to_string()]).exited(0);
 }
@@ -112,4 +112,60 @@ fn a_services_own_value_is_not_overwritten() {
             .is_empty()
     );
     assert_eq!(ask(&["get", &path]).exited(0).lines, [r#"{"stock":7}"#]);
+}
+
+#[test]
+fn a_record_from_the_future_is_an_error_that_gives_its_cure() {
+    let path = unique_path("once");
+    assert!(runs(&[], &path));
+    backdate(&path, -365 * 24 * 60);
+    let record = ask(&["get", &path]).exited(0).json();
+    for options in [&[][..], &["-E", "0"]] {
+        let ended = outcome(&mut hourly(options, &path, "echo ran")).exited(65);
+        let ended = ended.complained("future").complained("zklock set --remove");
+        assert!(ended.lines.is_empty());
+    }
+    assert_eq!(ask(&["get", &path]).exited(0).json(), record);
+    ask(&["set", "--remove", &path]).exited(0);
+    assert!(runs(&[], &path));
+}
+
+#[test]
+fn a_run_that_started_while_this_one_queued_is_not_from_the_future() {
+    let path = unique_path("once");
+    let holder = Running::holding(&mut run(&[], &path, HOLD));
+    let first = Running::start(&mut hourly(&[], &path, "echo ran"));
+    await_contenders(&path, 2);
+    let second = Running::start(&mut hourly(&[], &path, "echo ran"));
+    await_contenders(&path, 3);
+    holder.release();
+    assert_eq!(first.end().exited(0).lines, ["ran"]);
+    let skipped = second.end().exited(0);
+    assert!(skipped.lines.is_empty() && skipped.errors.is_empty());
+}
+
+#[test]
+fn a_capital_m_still_means_months_and_says_so() {
+    for (period, warnings) in [("55M", 1), ("1h 5 M", 1), ("55m", 0), ("1month", 0)] {
+        let path = unique_path("once");
+        let ended = outcome(&mut run(&["--once-per", period], &path, "echo ran")).exited(0);
+        assert_eq!(ended.lines, ["ran"]);
+        assert_eq!(ended.errors.lines().count(), warnings, "{ended:?}");
+        assert_eq!(ended.errors.matches("M means months").count(), warnings);
+    }
+    let path = unique_path("once");
+    assert!(runs(&[], &path));
+    backdate(&path, 60);
+    let ended = outcome(&mut run(&["--once-per", "55M"], &path, "echo ran"));
+    assert!(ended.exited(0).complained("months").lines.is_empty());
+}
+
+#[test]
+fn a_day_of_23_hours_is_too_short_for_23h_and_not_for_22h() {
+    let path = unique_path("once");
+    assert!(runs(&[], &path));
+    // Yesterday's command started a little after its tick.
+    backdate(&path, 23 * 60 - 1);
+    assert!(!runs(&["--once-per", "23h"], &path));
+    assert!(runs(&["--once-per", "22h"], &path));
 }

@@ -2,7 +2,7 @@
 //!
 //! Clap turns the doc comments on those declarations into the help.
 
-use clap::error::{ContextKind, ErrorKind};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
@@ -22,7 +22,7 @@ Exit status: for `run`, that of COMMAND, or 128 + the signal that ended it. Othe
   64  bad usage                     75  the lock was lost
   65  a value does not decode       77  permission denied
   66  there is nothing to act on    126, 127  COMMAND cannot be run, or is not found
-  69  no server answers";
+  69  no server answers in time";
 
 #[derive(Parser)]
 #[command(
@@ -84,9 +84,20 @@ pub fn parse() -> Result<Option<Arguments>, Failure> {
         ErrorKind::InvalidSubcommand => {
             one_line(error) + "; expected one such as `run` or `status`"
         }
+        ErrorKind::UnknownArgument if asks_for_a_shell(&error) => {
+            "there is no -c, as no shell reads the command; for one, write \
+             `zklock run PATH -- sh -c 'COMMAND'`"
+                .into()
+        }
         _ => one_line(error),
     };
     Err(Failure::usage(problem))
+}
+
+/// Whether the unknown option is flock(1)'s `-c`.
+fn asks_for_a_shell(error: &clap::Error) -> bool {
+    let option = error.get(ContextKind::InvalidArg);
+    matches!(option, Some(ContextValue::String(name)) if name == "-c" || name == "--command")
 }
 
 /// Every failure is one line, so that it stays whole in a log. Clap's has several paragraphs.

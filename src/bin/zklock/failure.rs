@@ -49,6 +49,10 @@ impl Failure {
         Self::new(BAD_DATA, problem)
     }
 
+    pub fn is_bad_data(&self) -> bool {
+        self.code == BAD_DATA
+    }
+
     pub fn not_json(path: &str, cause: impl Display) -> Self {
         Self::bad_data(format_args!(
             "{path}: the stored value is not JSON ({cause}); \

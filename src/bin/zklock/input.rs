@@ -5,17 +5,26 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use crate::failure::Failure;
+use crate::output::complain;
 
 /// More than any password or stored value takes, even as UTF-16.
 const MAX_BYTES: u64 = 4_000_000;
 
 /// A number of seconds, or a time with units.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    match text.trim().parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|cause| cause.to_string()),
-        Err(_) => humantime::parse_duration(text)
-            .map_err(|_| "expected seconds, or a time such as 500ms, 10m, 1h30m or 2d".to_owned()),
+    if let Ok(seconds) = text.trim().parse() {
+        return Duration::try_from_secs_f64(seconds).map_err(|cause| cause.to_string());
     }
+    let duration = humantime::parse_duration(text)
+        .map_err(|_| "expected seconds, or a time such as 500ms, 10m, 1h30m or 2d")?;
+    // This is no error, because a crontab may well say `1M` and mean it.
+    let mut units = text.split(|c: char| !c.is_alphabetic());
+    if units.any(|unit| unit == "M") {
+        complain(format_args!(
+            "warning: in '{text}', M means months; write m for minutes, or months to be rid of this warning"
+        ));
+    }
+    Ok(duration)
 }
 
 /// The text of an environment variable, if it is set.

@@ -29,10 +29,7 @@ impl LastRun {
     ///
     /// The holder's own stamp will not do for this: it may have queued for hours since.
     pub fn starting(client: &Client, path: &str) -> Result<Self, Failure> {
-        let clock_path = format!("{}/{CLOCK}", path.trim_end_matches('/'));
-        let clock = ZkRwLock::new(client, &clock_path, ())?;
-        let reading = clock.read()?;
-        let now = joined_at(client, &clock_path, &reading.lease())?;
+        let now = server_time(client, path)?;
         let since_epoch = now.duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Self {
             started_unix_ms: since_epoch.as_millis() as u64,
@@ -47,15 +44,57 @@ impl LastRun {
         asked < Duration::from_millis(self.started_unix_ms).saturating_add(period)
     }
 
-    pub fn describe(&self) -> String {
+    /// Fails if this run started after the server's present time. A clock is or was wrong then, and
+    /// the job would be skipped until that date.
+    pub fn check_is_past(
+        &self,
+        client: &Client,
+        path: &str,
+        asked: SystemTime,
+    ) -> Result<(), Failure> {
+        // A run can start after we asked, while we are in the queue. Only then is the clock read.
+        if self.started() <= asked {
+            return Ok(());
+        }
+        let now = server_time(client, path)?;
+        if self.started() <= now {
+            return Ok(());
+        }
+        Err(Failure::bad_data(format_args!(
+            "{path}: the command was skipped for a record from the future: {}, but the server's \
+             clock says {}; if that is right, `zklock set --remove {path}` makes the job due",
+            self.describe(),
+            timestamp(now)
+        )))
+    }
+
+    fn started(&self) -> SystemTime {
         let started = UNIX_EPOCH.checked_add(Duration::from_millis(self.started_unix_ms));
-        let started = timestamp(started.unwrap_or(UNIX_EPOCH));
+        started.unwrap_or(UNIX_EPOCH)
+    }
+
+    pub fn describe(&self) -> String {
+        let started = timestamp(self.started());
         let outcome = match self.exit_status {
             Some(status) => format!("exited with {status}"),
             None => "did not finish".to_owned(),
         };
         format!("the run that {} started at {started} {outcome}", self.by)
     }
+}
+
+pub fn not_a_record(path: &str) -> Failure {
+    Failure::bad_data(format_args!(
+        "{path}: the stored value is not a record of --once-per, which needs a path of its own"
+    ))
+}
+
+/// The server's clock now, read below the lock at `path`.
+fn server_time(client: &Client, path: &str) -> Result<SystemTime, Failure> {
+    let clock_path = format!("{}/{CLOCK}", path.trim_end_matches('/'));
+    let clock = ZkRwLock::new(client, &clock_path, ())?;
+    let reading = clock.read()?;
+    joined_at(client, &clock_path, &reading.lease())
 }
 
 /// When the holder of `lease` joined the queue at `path`.

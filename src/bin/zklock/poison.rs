@@ -28,7 +28,7 @@ impl ClearPoison {
 
     fn clear(&self, client: &Client) -> Result<(), Failure> {
         let path = &self.path;
-        let status = client.status(path)?;
+        let status = self.waiting.look(client, path)?;
         // To queue all the same could clear the poison of a later crash that nobody has looked at.
         let Some(identity) = status.as_ref().and_then(|lock| lock.poisoned_by.as_ref()) else {
             let problem = match status {
@@ -39,8 +39,8 @@ impl ClearPoison {
         };
         self.waiting.announce(status.as_ref());
         let lock = ZkMutex::new(client, path, ())?.robust();
-        let cleared = lock.clear_poison_with(self.waiting.wait());
-        cleared.map_err(|error| self.waiting.failure(error))?;
+        self.waiting
+            .take(client, path, |wait| lock.clear_poison_with(wait))?;
         print(format!("cleared the poison of {}\n", printable(identity)))
     }
 }

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint};
 use crossbeam_channel::{Receiver, never};
-use zklock::{Client, ErrorKind, Lease, ZkMutex, ZkMutexGuard, ZkRwLock, ZkSemaphore};
+use zklock::{Client, Lease, Wait, ZkMutex, ZkMutexGuard, ZkRwLock, ZkSemaphore};
 
 use crate::connection::Connection;
 use crate::credentials::PASSWORD_VARIABLES;
 use crate::failure::Failure;
 use crate::input::duration;
-use crate::once::{LastRun, joined_at};
+use crate::once::{self, LastRun, joined_at};
 use crate::output::complain;
 use crate::platform::Supervisor;
 use crate::waiting::Waiting;
@@ -28,7 +28,8 @@ use crate::waiting::Waiting;
 #[command(override_usage = "zklock run [OPTIONS] PATH -- COMMAND [ARGUMENT...]")]
 pub struct Run {
     /// Lock as a mutex (the default)
-    #[arg(short = 'x', long, overrides_with_all = ["shared", "write"])]
+    #[arg(short = 'x', visible_short_alias = 'e', long)]
+    #[arg(overrides_with_all = ["shared", "write"])]
     exclusive: bool,
 
     /// Lock as a reader
@@ -91,24 +92,24 @@ impl Run {
     }
 
     fn lock_and_run(&self, supervisor: &mut Supervisor, client: &Client) -> Result<u8, Failure> {
-        let (path, wait) = (&self.path, self.waiting.wait());
+        let path = &self.path;
         if let Some(period) = self.once_per {
             self.run_if_due(supervisor, client, period)
         } else if let Some(permits) = self.permits {
             let semaphore = ZkSemaphore::new(client, path, permits.get())?;
-            let permit = self.acquire(supervisor, client, || semaphore.acquire_with(wait))?;
+            let permit = self.acquire(supervisor, client, |wait| semaphore.acquire_with(wait))?;
             self.run_under(supervisor, client, &permit.lease())
         } else if self.shared {
             let lock = ZkRwLock::new(client, path, ())?;
-            let guard = self.acquire(supervisor, client, || lock.read_with(wait))?;
+            let guard = self.acquire(supervisor, client, |wait| lock.read_with(wait))?;
             self.run_under(supervisor, client, &guard.lease())
         } else if self.write {
             let lock = ZkRwLock::new(client, path, ())?;
-            let guard = self.acquire(supervisor, client, || lock.write_with(wait))?;
+            let guard = self.acquire(supervisor, client, |wait| lock.write_with(wait))?;
             self.run_under(supervisor, client, &guard.lease())
         } else {
             let mutex = ZkMutex::new(client, path, ())?;
-            let guard = self.acquire(supervisor, client, || mutex.lock_with(wait))?;
+            let guard = self.acquire(supervisor, client, |wait| mutex.lock_with(wait))?;
             self.run_under(supervisor, client, &guard.lease())
         }
     }
@@ -121,15 +122,10 @@ impl Run {
     ) -> Result<u8, Failure> {
         let path = &self.path;
         let mutex = ZkMutex::stored(client, path, None::<LastRun>)?;
-        let locked = supervisor
-            .signals
-            .during(Some(client), || mutex.lock_with(self.waiting.wait()));
-        let mut record = locked.map_err(|error| match error.kind() {
-            ErrorKind::InvalidData => Failure::bad_data(format_args!(
-                "{path}: the stored value is not a record of --once-per, which needs a path of its own"
-            )),
-            _ => self.waiting.failure(error),
-        })?;
+        let mut record = match self.acquire(supervisor, client, |wait| mutex.lock_with(wait)) {
+            Err(failure) if failure.is_bad_data() => return Err(once::not_a_record(path)),
+            locked => locked?,
+        };
         let (lease, previous) = (record.lease(), record.clone());
 
         // A contender is judged by when it asked, so those that queued behind a long run skip too.
@@ -140,6 +136,9 @@ impl Run {
             && last.covers(asked, period)
             && (last.exit_status == Some(0) || !self.retry_failed)
         {
+            supervisor
+                .signals
+                .during(Some(client), || last.check_is_past(client, path, asked))?;
             // Cron mails whatever a job prints, and on most machines this is the usual outcome.
             if io::stderr().is_terminal() || log::log_enabled!(log::Level::Info) {
                 complain(format_args!("{path}: not due yet: {}", last.describe()));
@@ -168,10 +167,10 @@ impl Run {
         &self,
         supervisor: &Supervisor,
         client: &Client,
-        lock: impl FnOnce() -> zklock::Result<G>,
+        lock: impl Fn(Wait) -> zklock::Result<G>,
     ) -> Result<G, Failure> {
-        let acquired = supervisor.signals.during(Some(client), lock);
-        acquired.map_err(|error| self.waiting.failure(error))
+        let take = || self.waiting.take(client, &self.path, lock);
+        supervisor.signals.during(Some(client), take)
     }
 
     fn run_under(

@@ -66,16 +66,15 @@ impl Set {
         let signals = Signals::capture()?;
         let client = signals.during(None, || connection.open())?;
         signals.during(Some(&client), || {
-            let status = client.status(path)?;
+            let status = self.waiting.look(&client, path)?;
             if json.is_none() && !status.as_ref().is_some_and(|status| status.has_value) {
                 return Err(Failure::no_value(path));
             }
             self.waiting.announce(status.as_ref());
-            let written = match &json {
-                Some(json) => client.set_value_with(path, json.get(), self.waiting.wait()),
-                None => client.remove_value_with(path, self.waiting.wait()),
-            };
-            written.map_err(|error| self.waiting.failure(error))
+            self.waiting.take(&client, path, |wait| match &json {
+                Some(json) => client.set_value_with(path, json.get(), wait),
+                None => client.remove_value_with(path, wait),
+            })
         })
     }
 }

@@ -1,50 +1,109 @@
 //! The options of every subcommand that takes the lock: how long to wait, and how to give up.
+//!
+//! The conflict status must mean that someone has the lock, because a script with `-E 0` skips its
+//! job on that. `TimedOut` does not prove it: a slow server gives that too. Only `WouldBlock` does,
+//! so every wait with a limit ends in one try of [`Wait::no_wait`].
 
+use std::thread;
 use std::time::Duration;
 
 use clap::Args;
-use zklock::{ErrorKind, LockStatus, Wait};
+use zklock::{Client, ErrorKind, LockStatus, State, Wait};
 
 use crate::failure::Failure;
 use crate::input::duration;
 use crate::output::complain;
 use crate::view::{describe, holders};
 
+/// The library needs a few round trips to delete a node. These looks leave it ample time.
+const LOOKS: u32 = 20;
+const PAUSE: Duration = Duration::from_millis(50);
+
 #[derive(Args)]
 pub struct Waiting {
     /// Give up if the lock is taken
-    #[arg(short, long, alias = "nonblock", overrides_with = "timeout")]
+    #[arg(short, long, overrides_with = "timeout")]
+    #[arg(visible_aliases = ["nb", "nonblock"], alias = "nonblocking")]
     no_wait: bool,
 
     /// Give up after waiting this long for the lock
-    #[arg(short = 'w', long, value_name = "SECONDS")]
+    #[arg(short = 'w', long, visible_alias = "wait", value_name = "SECONDS")]
     #[arg(value_parser = duration, allow_negative_numbers = true)]
     timeout: Option<Duration>,
 
-    /// The exit status on giving up [default: 1]
+    /// The exit status on giving up because the lock is taken [default: 1]
     #[arg(short = 'E', long, value_name = "N")]
     pub conflict_exit_code: Option<u8>,
 }
 
 impl Waiting {
-    pub fn wait(&self) -> Wait {
-        let timeout = self.no_wait.then_some(Duration::ZERO).or(self.timeout);
-        timeout.map_or_else(Wait::forever, Wait::timeout)
+    fn limit(&self) -> Option<Duration> {
+        self.no_wait.then_some(Duration::ZERO).or(self.timeout)
+    }
+
+    /// The lock's status. With a limit, the server has only the connection timeout to give it.
+    pub fn look(&self, client: &Client, path: &str) -> Result<Option<LockStatus>, Failure> {
+        let wait = match self.limit() {
+            Some(_) => Wait::no_wait(),
+            None => Wait::forever(),
+        };
+        Ok(client.status_with(path, wait)?)
     }
 
     /// Says whom the call is about to wait for, so that an operator does not take it for a hang.
     pub fn announce(&self, lock: Option<&LockStatus>) {
         let holder = lock.and_then(|lock| holders(&lock.contenders).next());
-        if let Some(holder) = holder.filter(|_| !self.no_wait) {
+        if let Some(holder) = holder.filter(|_| self.limit() != Some(Duration::ZERO)) {
             complain(format_args!("waiting for {}", describe(holder)));
         }
     }
 
-    /// The failure for an error from a call that was given [`Self::wait`].
-    pub fn failure(&self, error: zklock::Error) -> Failure {
-        match error.kind() {
-            ErrorKind::TimedOut => Failure::new(self.conflict_exit_code.unwrap_or(1), error),
-            _ => error.into(),
+    /// Calls `lock`, which takes the lock at `path`, once or twice.
+    pub fn take<G>(
+        &self,
+        client: &Client,
+        path: &str,
+        lock: impl Fn(Wait) -> zklock::Result<G>,
+    ) -> Result<G, Failure> {
+        let Some(limit) = self.limit() else {
+            return Ok(lock(Wait::forever())?);
+        };
+        if !limit.is_zero() {
+            match lock(Wait::timeout(limit)) {
+                Err(error)
+                    if error.kind() == ErrorKind::TimedOut
+                        && client.state() == State::Connected => {}
+                outcome => return Ok(outcome?),
+            }
+            await_own_removal(client, path)?;
         }
+        lock(Wait::no_wait()).map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => self.conflict(client, path, error),
+            _ => error.into(),
+        })
     }
+
+    fn conflict(&self, client: &Client, path: &str, error: zklock::Error) -> Failure {
+        // The holder's name is not worth a long wait, nor another failure.
+        let contenders = client.contenders_with(path, Wait::timeout(Duration::ZERO));
+        let message = match holders(&contenders.unwrap_or_default()).next() {
+            Some(holder) => format!("{error}; the holder is {:.200?}", holder.identity),
+            None => error.to_string(),
+        };
+        Failure::new(self.conflict_exit_code.unwrap_or(1), message)
+    }
+}
+
+/// A call that gave up on a slow server leaves its node to be deleted in the background, and the
+/// next try would take that node for a rival's. One that stays is another process's, which was
+/// given the same identity.
+fn await_own_removal(client: &Client, path: &str) -> zklock::Result<()> {
+    for _ in 0..LOOKS {
+        let contenders = client.contenders_with(path, Wait::no_wait())?;
+        if contenders.iter().all(|it| it.identity != client.identity()) {
+            break;
+        }
+        thread::sleep(PAUSE);
+    }
+    Ok(())
 }

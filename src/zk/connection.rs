@@ -268,9 +268,9 @@ impl Connection {
                 Ok(())
             }
             (Stage::Sasl, SASL_XID, 0) => self.authenticate(Some(frame.bytes()?), now),
-            (Stage::Sasl, SASL_XID, _) => denied(
-                "SASL: the server refused the credentials (a wrong user name, password or ticket, or it expects the other mechanism)",
-            ),
+            (Stage::Sasl, SASL_XID, _) => {
+                Err(self.sasl.as_ref().map_or_else(malformed, Exchange::refused))
+            }
             (Stage::CatchingUp { .. }, AUTH_XID, 0) => Ok(()),
             (Stage::CatchingUp { .. }, AUTH_XID, _) => {
                 denied("the server refused the client's credentials")

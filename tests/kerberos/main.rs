@@ -11,5 +11,6 @@ mod pki;
 mod sasl_suite;
 
 mod login;
+mod new_key;
 mod realm;
 mod tickets;

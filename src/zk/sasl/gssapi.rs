@@ -19,6 +19,7 @@ use libgssapi::name::Name;
 use libgssapi::oid::{GSS_MECH_KRB5, GSS_NT_KRB5_PRINCIPAL, OidSet};
 
 use super::refusal::denied;
+use super::renewal::Attempt;
 
 pub(super) const EXPIRED: &str = "the Kerberos ticket has expired; run kinit";
 
@@ -36,6 +37,8 @@ const KDC_UNRESOLVED: i32 = -1765328164;
 pub(super) struct Exchange {
     context: ClientCtx,
     stage: Stage,
+    /// `None` without a keytab, as only that can get a fresh ticket.
+    attempt: Option<Attempt>,
 }
 
 enum Stage {
@@ -48,24 +51,29 @@ enum Stage {
 
 impl Exchange {
     /// Makes the first token, which is the only one that may need the KDC.
-    pub(super) fn new(credentials: Cred, server: Name) -> Result<Exchange, Error> {
+    pub(super) fn new(
+        credentials: Cred,
+        server: Name,
+        attempt: Option<Attempt>,
+    ) -> Result<Exchange, Error> {
         let flags = CtxFlags::GSS_C_MUTUAL_FLAG
             | CtxFlags::GSS_C_SEQUENCE_FLAG
             | CtxFlags::GSS_C_INTEG_FLAG;
         let mut context = ClientCtx::new(Some(credentials), server, flags, Some(GSS_MECH_KRB5));
         let ticket = bytes(context.step(None, None)?);
         let stage = Stage::Start { ticket };
-        Ok(Exchange { context, stage })
+        Ok(Exchange {
+            context,
+            stage,
+            attempt,
+        })
     }
 
     pub(super) fn step(&mut self, token: &[u8]) -> io::Result<Option<Vec<u8>>> {
         let (reply, next) = match mem::replace(&mut self.stage, Stage::Ended) {
             Stage::Start { ticket } => (ticket, Stage::AwaitingProof),
-            Stage::AwaitingProof if token.is_empty() => {
-                return Err(denied(
-                    "the server refused the Kerberos ticket, or is not set up for Kerberos",
-                ));
-            }
+            // A server that lets clients stay after a failed login refuses in this way.
+            Stage::AwaitingProof if token.is_empty() => return Err(self.refused()),
             Stage::AwaitingProof => {
                 let reply = self.context.step(Some(token), None).map_err(unproved)?;
                 // This is also why no later step can go back to the KDC.
@@ -75,11 +83,26 @@ impl Exchange {
                 (bytes(reply), Stage::AwaitingOffer)
             }
             Stage::AwaitingOffer => (self.choose_layer(token)?, Stage::AwaitingAcceptance),
-            Stage::AwaitingAcceptance => return Ok(None),
+            Stage::AwaitingAcceptance => {
+                if let Some(attempt) = &self.attempt {
+                    attempt.accepted();
+                }
+                return Ok(None);
+            }
             Stage::Ended => return Err(io::Error::other("SASL: a reply after the exchange ended")),
         };
         self.stage = next;
         Ok(Some(reply))
+    }
+
+    pub(super) fn refused(&self) -> io::Error {
+        match &self.attempt {
+            Some(attempt) => attempt.refused(),
+            None => denied(
+                "the server refused the Kerberos ticket, or is not set up for Kerberos; if its \
+                 key was replaced, run kinit again",
+            ),
+        }
     }
 
     /// An offer and a choice are each a bit for every layer, then a buffer size in three bytes.

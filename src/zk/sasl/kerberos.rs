@@ -9,6 +9,7 @@ use libgssapi::oid::GSS_NT_HOSTBASED_SERVICE;
 use super::gssapi::{self, Exchange};
 use super::keytab::Keytab;
 use super::refusal::denied;
+use super::renewal::Renewals;
 use crate::error::{Error, Result};
 
 /// How to log in with Kerberos, given to `ClientBuilder::kerberos`.
@@ -46,7 +47,8 @@ impl Kerberos {
         self
     }
 
-    /// Logs in as `principal` with this keytab, whenever a connection needs a new ticket.
+    /// Logs in as `principal` with this keytab, whenever a connection needs a new ticket, and
+    /// once after a server has refused one, as it does when its key has been replaced.
     ///
     /// That runs `kinit`, which must be on the `PATH`, and the ticket goes to the ticket cache.
     /// If the cache holds another principal's valid ticket, that is left alone and connecting
@@ -55,6 +57,7 @@ impl Kerberos {
         self.keytab = Some(Keytab {
             path: path.as_ref().into(),
             principal: principal.into(),
+            renewals: Renewals::default(),
         });
         self
     }
@@ -73,9 +76,15 @@ impl Kerberos {
 
     /// Gets a ticket for the server at `host`. This may block on the KDC.
     pub(super) fn begin(&self, host: &str) -> io::Result<Exchange> {
-        let credentials = match &self.keytab {
-            Some(keytab) => keytab.log_in()?,
-            None => gssapi::cached(None).map_err(|e| gssapi::explain(e, &self.service))?,
+        let (credentials, attempt) = match &self.keytab {
+            Some(keytab) => {
+                let (credentials, attempt) = keytab.credentials_for(host)?;
+                (credentials, Some(attempt))
+            }
+            None => {
+                let cached = gssapi::cached(None);
+                (cached.map_err(|e| gssapi::explain(e, &self.service))?, None)
+            }
         };
         // A KDC tolerates a ticket for some minutes after its end, and then gives a vaguer error.
         if gssapi::time_left(&credentials).is_zero() {
@@ -90,7 +99,7 @@ impl Kerberos {
             let name = Name::new(name.as_bytes(), Some(GSS_NT_HOSTBASED_SERVICE));
             (format!("{service}/{host}"), name)
         };
-        name.and_then(|name| Exchange::new(credentials, name))
+        name.and_then(|name| Exchange::new(credentials, name, attempt))
             .map_err(|e| gssapi::explain(e, &principal))
     }
 }

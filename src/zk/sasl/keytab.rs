@@ -13,6 +13,7 @@ use libgssapi::credential::Cred;
 
 use super::gssapi::{self, time_left};
 use super::refusal::denied;
+use super::renewal::{Attempt, Renewals};
 use crate::error::{Error, Result};
 
 /// A ticket with less time left could expire before the server has seen it.
@@ -31,11 +32,12 @@ const OUTAGES: [&str; 5] = [
 pub(super) struct Keytab {
     pub(super) path: PathBuf,
     pub(super) principal: String,
+    pub(super) renewals: Renewals,
 }
 
 impl Keytab {
     pub(super) fn check(&self) -> Result<()> {
-        let Keytab { path, principal } = self;
+        let (path, principal) = (&self.path, &self.principal);
         if principal.is_empty() || principal.contains('\0') {
             return Err(Error::invalid(format_args!(
                 "{principal:?} is not a Kerberos principal"
@@ -49,14 +51,22 @@ impl Keytab {
         })
     }
 
-    /// The principal's ticket from the cache, or else a new one. This may block on the KDC.
-    pub(super) fn log_in(&self) -> io::Result<Cred> {
+    /// The principal's tickets, for one connection to `host`. This may block on the KDC.
+    pub(super) fn credentials_for(&self, host: &str) -> io::Result<(Cred, Attempt)> {
+        // No cached ticket lasts this long, so `kinit` runs.
+        let afresh = || self.log_in(Duration::MAX).map(drop);
+        let attempt = self.renewals.begin(host, afresh)?;
+        Ok((self.log_in(MARGIN)?, attempt))
+    }
+
+    /// The principal's ticket from the cache if it has more than `margin` left, or else a new one.
+    fn log_in(&self, margin: Duration) -> io::Result<Cred> {
         let valid = |ticket: &Cred| !time_left(ticket).is_zero();
         // In this order, a login by another client of this keytab is not taken for a stranger's.
         let default = gssapi::cached(None).ok().filter(valid);
         let own = gssapi::cached(Some(&self.principal)).ok().filter(valid);
         match (own, default.and_then(|ticket| ticket.name().ok())) {
-            (Some(own), _) if time_left(&own) > MARGIN => return Ok(own),
+            (Some(own), _) if time_left(&own) > margin => return Ok(own),
             // `kinit` would change the identity of everything else that uses the cache.
             (None, Some(stranger)) => {
                 return Err(denied(format_args!(
@@ -71,7 +81,7 @@ impl Keytab {
     }
 
     fn kinit(&self) -> io::Result<()> {
-        let Keytab { path, principal } = self;
+        let (path, principal) = (&self.path, &self.principal);
         let mut kinit = Command::new("kinit");
         kinit.args(["-k", "-t"]).arg(path).arg("--").arg(principal);
         let output = kinit.env("LC_ALL", "C").output().map_err(|e| {

@@ -11,6 +11,8 @@ mod kerberos;
 #[cfg(feature = "kerberos")]
 mod keytab;
 mod refusal;
+#[cfg(feature = "kerberos")]
+mod renewal;
 
 use std::io;
 
@@ -83,6 +85,18 @@ impl Exchange {
             Mechanism::Digest(exchange) => exchange.step(challenge),
             #[cfg(feature = "kerberos")]
             Mechanism::Gssapi(exchange) => exchange.step(challenge),
+        }
+    }
+
+    /// The server has answered a token with an error. Returns what to end the connection with.
+    pub(crate) fn refused(&self) -> io::Error {
+        match &self.0 {
+            Mechanism::Digest(_) => refusal::denied(
+                "the server refused the credentials (a wrong user name or password, or it expects \
+                 the other mechanism)",
+            ),
+            #[cfg(feature = "kerberos")]
+            Mechanism::Gssapi(exchange) => exchange.refused(),
         }
     }
 }

@@ -261,3 +261,22 @@ fn a_p521_client_key_is_explained() {
     let words = [key.to_str().unwrap(), "P-521", "openssl genpkey"];
     assert_fails(connect(&MUTUAL, tls), ErrorKind::InvalidInput, &words);
 }
+
+#[test]
+fn a_server_certificate_that_a_ca_signed_can_be_trusted_without_that_ca() {
+    let identity = CA.issue(HOST);
+    for version in VERSIONS {
+        let builder = pki::secure(Server::builder(), &identity.store(), "none");
+        let server = start(builder, version);
+        connect(&server, Tls::new(&identity.certificate)).unwrap();
+        let sibling = Tls::new(CA.issue(HOST).certificate);
+        assert_refused(&server, sibling, &["not signed by the given CA"]);
+    }
+    for (unfit, words) in [
+        (CA.issue_until(HOST, 2001), "expired"),
+        (CA.issue("127.0.0.2"), "127.0.0.2"),
+    ] {
+        let server = pki::server(&unfit, "none");
+        assert_refused(&server, Tls::new(&unfit.certificate), &[words]);
+    }
+}

@@ -8,6 +8,7 @@ mod certificates;
 mod checks;
 mod credentials;
 mod impostor;
+mod keytool;
 mod password_files;
 mod pem;
 mod pki;

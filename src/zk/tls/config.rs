@@ -7,6 +7,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 
+use super::ec_key;
 use super::pem::Source;
 use super::refusal::KEY_ADVICE;
 use super::verifier::Verifier;
@@ -40,21 +41,30 @@ pub(super) fn build(ca: &Source, identity: Option<&(Source, Source)>) -> Result<
 fn certified_key(chain: &Source, key: &Source, provider: &CryptoProvider) -> Result<CertifiedKey> {
     let certificates = chain.certificates()?;
     let own = parse(chain, &certificates[..1])?;
-    let signer = provider.key_provider.load_private_key(key.key()?);
-    let signer = signer.map_err(|_| {
+    // A root's public key lacks the header of its outer DER sequence.
+    let certified = &own.roots[0].subject_public_key_info;
+    let mismatch = || {
+        key.unusable(format_args!(
+            "the key does not belong to the first certificate of {chain}"
+        ))
+    };
+    let unsupported = || {
         key.unusable(format_args!(
             "the key is damaged or of an unsupported kind. {KEY_ADVICE}"
         ))
-    })?;
-    // A root's public key lacks the header of its outer DER sequence.
-    let matches = signer.public_key().is_some_and(|public| {
-        let mut roots = own.roots.iter();
-        roots.any(|own| public.ends_with(&own.subject_public_key_info))
-    });
-    if !matches {
-        return Err(key.unusable(format_args!(
-            "the key does not belong to the first certificate of {chain}"
-        )));
+    };
+    let (private, loader) = (key.key()?, provider.key_provider);
+    let signer = match ec_key::complete(&private, certified) {
+        Some(completed) => loader.load_private_key(completed).map_err(|_| mismatch())?,
+        None => loader
+            .load_private_key(private)
+            .map_err(|_| unsupported())?,
+    };
+    if !signer
+        .public_key()
+        .is_some_and(|public| public.ends_with(certified))
+    {
+        return Err(mismatch());
     }
     Ok(CertifiedKey::new(certificates, signer))
 }

@@ -1,6 +1,7 @@
 //! TLS to the servers.
 
 mod config;
+mod ec_key;
 mod pem;
 mod refusal;
 mod verifier;

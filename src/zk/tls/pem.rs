@@ -52,12 +52,16 @@ impl Source {
         Error::invalid(format_args!("cannot use {self} for TLS: {cause}"))
     }
 
+    /// The text, or what the bytes are if they are no PEM text.
     fn text(&self) -> Result<String> {
-        match self {
-            Source::File(path) => fs::read(path)
-                .map(|bytes| plain_lines(&bytes))
-                .map_err(|e| self.unusable(e)),
-            Source::Memory { pem, .. } => Ok(plain_lines(pem)),
+        let bytes = match self {
+            Source::File(path) => fs::read(path).map_err(|e| self.unusable(e))?,
+            Source::Memory { pem, .. } => pem.to_vec(),
+        };
+        let text = plain_lines(&bytes);
+        match binary_format(&bytes) {
+            Some(advice) if !text.contains("-----BEGIN") => Err(self.unusable(advice)),
+            _ => Ok(text),
         }
     }
 }
@@ -78,6 +82,34 @@ impl fmt::Display for Source {
 impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.to_string())
+    }
+}
+
+/// Names the binary formats in which keys and certificates are kept, with a way to convert them.
+///
+/// The name of a file does not tell: `keytool` writes PKCS#12 even to `keystore.jks`.
+fn binary_format(bytes: &[u8]) -> Option<String> {
+    let trust_store = "`keytool -list -rfc -keystore STORE > ca.pem` converts a trust store";
+    let pkcs12 = "`openssl pkcs12 -in STORE.p12 -nodes -out client.pem`";
+    match bytes {
+        [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Some(format!(
+            "it is a Java key store (JKS or JCEKS), not PEM; {trust_store}, and `keytool \
+             -importkeystore -srckeystore STORE -srcalias ALIAS -destkeystore STORE.p12 \
+             -deststoretype PKCS12` and then {pkcs12} convert a key"
+        )),
+        // An ASN.1 sequence, its length in one of four forms, and the version number 3.
+        [0x30, _, 2, 1, 3, ..]
+        | [0x30, 0x81, _, 2, 1, 3, ..]
+        | [0x30, 0x82, _, _, 2, 1, 3, ..]
+        | [0x30, 0x83, _, _, _, 2, 1, 3, ..] => Some(format!(
+            "it is a PKCS#12 key store, not PEM; {trust_store}, and {pkcs12} a key"
+        )),
+        [0x30, 0x81 | 0x82, ..] => Some(
+            "it looks like DER, not PEM; `openssl x509 -inform DER -in OLD -out NEW` converts a \
+             certificate, and `openssl pkey` with the same options a key"
+                .into(),
+        ),
+        _ => None,
     }
 }
 

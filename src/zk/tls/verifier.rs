@@ -1,9 +1,9 @@
 //! Checks a server's certificate.
 //!
-//! rustls decides, with one addition. `openssl req -x509` marks a self-signed certificate as a
-//! CA's, and rustls lets no server present such a one. It is accepted here if the user trusts
-//! exactly those bytes, and it passes the checks of dates, purpose and name that any other must.
-//! The server still has to prove that it holds the key.
+//! rustls decides, with one addition: a certificate is accepted if the user trusts exactly those
+//! bytes, and it passes the checks of dates, purpose and name that any other must. The server still
+//! has to prove that it holds the key. rustls alone refuses such a certificate if its issuer is not
+//! trusted too, or if it is marked as a CA's, as `openssl req -x509` marks a self-signed one.
 
 use std::sync::Arc;
 
@@ -60,7 +60,7 @@ impl ServerCertVerifier for Verifier {
         if fields.version() == Version::V1 {
             return Err(Flaw::Version1.of(name));
         }
-        if is_ca(fields) && self.trusted.contains(der) {
+        if self.trusted.contains(der) {
             return verify_trusted(der, fields, name, now);
         }
         match refusal {

@@ -169,6 +169,10 @@ impl Client {
     /// Waiters fail with [`Closed`](crate::ErrorKind::Closed) and holders lose their leases. The
     /// locks are then free at once or, if no server can be reached, when the session expires.
     /// Dropping the last clone does the same.
+    ///
+    /// This blocks until the server has confirmed the end of the session. On a network that has
+    /// gone silent, it gives up on that after a third of the [session timeout](Self::session_timeout).
+    /// Before that, it allows up to two seconds for calls in flight and for cleaning up after them.
     pub fn close(&self) {
         if self.own_session().is_some() {
             self.0.close();

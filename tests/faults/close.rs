@@ -81,3 +81,12 @@ fn dropping_a_client_returns_on_a_silent_network() {
     proxy.silence();
     Task::spawn(move || drop(client)).join_within(PROMPT);
 }
+
+#[test]
+fn close_gives_a_silent_server_a_third_of_the_session_timeout() {
+    let (proxy, timeout) = (proxy(), Duration::from_secs(30));
+    let client = connect(proxy.address(), timeout, VICTIM);
+    proxy.silence();
+    // The documented bound is 12 s. The rest is for a busy machine.
+    Task::spawn(move || client.close()).join_within(timeout * 3 / 5);
+}

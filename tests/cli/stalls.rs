@@ -68,6 +68,16 @@ fn a_free_lock_is_taken_after_a_stall() {
     });
 }
 
+/// `-w` runs out with its node on the way, and the last try must not take that for a rival.
+#[test]
+fn a_free_lock_is_taken_over_a_link_that_is_slower_than_the_limit() {
+    each(|limit, waiter| {
+        let (proxy, path) = (proxy(), prepared_path());
+        proxy.delay(Duration::from_millis(400));
+        outcome(&mut through(&proxy, waiter, &[limit], &path)).exited(0);
+    });
+}
+
 #[test]
 fn a_server_that_falls_silent_is_unavailable() {
     each(|limit, waiter| {

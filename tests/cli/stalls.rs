@@ -121,14 +121,3 @@ fn a_taken_lock_gives_the_conflict_status_and_names_the_holder() {
         holder.release();
     });
 }
-
-#[test]
-fn a_holder_with_the_same_identity_is_a_conflict_too() {
-    let (proxy, path) = (proxy(), unique_path("stalls"));
-    let holder = Running::holding(&mut run(&["--identity=twin"], &path, HOLD));
-    for limit in LIMITS {
-        let options = [limit, "--identity=twin"];
-        outcome(&mut through(&proxy, WAITERS[0], &options, &path)).exited(9);
-    }
-    holder.release();
-}

@@ -4,7 +4,6 @@
 //! job on that. `TimedOut` does not prove it: a slow server gives that too. Only `WouldBlock` does,
 //! so every wait with a limit ends in one try of [`Wait::no_wait`].
 
-use std::thread;
 use std::time::Duration;
 
 use clap::Args;
@@ -14,10 +13,6 @@ use crate::failure::Failure;
 use crate::input::duration;
 use crate::output::complain;
 use crate::view::{describe, holders};
-
-/// The library needs a few round trips to delete a node. These looks leave it ample time.
-const LOOKS: u32 = 20;
-const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
 pub struct Waiting {
@@ -75,7 +70,6 @@ impl Waiting {
                         && client.state() == State::Connected => {}
                 outcome => return Ok(outcome?),
             }
-            await_own_removal(client, path)?;
         }
         lock(Wait::no_wait()).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => self.conflict(client, path, error),
@@ -92,18 +86,4 @@ impl Waiting {
         };
         Failure::new(self.conflict_exit_code.unwrap_or(1), message)
     }
-}
-
-/// A call that gave up on a slow server leaves its node to be deleted in the background, and the
-/// next try would take that node for a rival's. One that stays is another process's, which was
-/// given the same identity.
-fn await_own_removal(client: &Client, path: &str) -> zklock::Result<()> {
-    for _ in 0..LOOKS {
-        let contenders = client.contenders_with(path, Wait::no_wait())?;
-        if contenders.iter().all(|it| it.identity != client.identity()) {
-            break;
-        }
-        thread::sleep(PAUSE);
-    }
-    Ok(())
 }

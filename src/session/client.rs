@@ -154,6 +154,8 @@ impl Client {
     }
 
     /// A fresh channel that delivers each later change of state. [`State::Closed`] is the last.
+    ///
+    /// Once a client has made over a thousand of these, one may also get the current state again.
     #[must_use]
     pub fn state_changes(&self) -> Receiver<State> {
         let Some(session) = self.own_session() else {

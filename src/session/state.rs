@@ -22,6 +22,9 @@ pub enum State {
     Closed,
 }
 
+/// A sweep spares this many of the oldest listeners, and this many of the newest.
+const SPARED: usize = 256;
+
 #[derive(Default)]
 pub(crate) struct ConnectionState {
     inner: Mutex<Inner>,
@@ -37,6 +40,8 @@ struct Inner {
     round_trip: Duration,
     outage: Option<Outage>,
     listeners: Vec<Sender<State>>,
+    /// How many listeners the last sweep left.
+    swept_to: usize,
 }
 
 /// A time in which no server can be reached.
@@ -53,6 +58,23 @@ pub(super) struct Outage {
 impl Inner {
     fn announce(&mut self, state: State) {
         (self.listeners).retain(|listener| listener.send(state).is_ok());
+        self.swept_to = self.swept_to.min(self.listeners.len());
+    }
+
+    /// Forgets the listeners whose receivers were dropped, each time that their number has doubled.
+    ///
+    /// A channel tells that only to a send, so this repeats the current state. Few live receivers
+    /// see it: those that a program keeps for good are the oldest, and those in brief use the newest.
+    fn sweep(&mut self) {
+        let count = self.listeners.len();
+        if count < 2 * self.swept_to.max(2 * SPARED) {
+            return;
+        }
+        let state = self.epoch.map_or(State::Reconnecting, |_| State::Connected);
+        let is_dropped = |it: &mut Sender<State>| it.send(state).is_err();
+        let middle = SPARED..count - SPARED;
+        self.listeners.extract_if(middle, is_dropped).for_each(drop);
+        self.swept_to = self.listeners.len();
     }
 }
 
@@ -91,9 +113,11 @@ impl ConnectionState {
     pub(super) fn changes(&self) -> Receiver<State> {
         let (sender, receiver) = crossbeam_channel::unbounded();
         let mut inner = self.inner.lock();
-        match self.is_closed() {
-            true => drop(sender.send(State::Closed)),
-            false => inner.listeners.push(sender),
+        if self.is_closed() {
+            let _ = sender.send(State::Closed);
+        } else {
+            inner.sweep();
+            inner.listeners.push(sender);
         }
         receiver
     }

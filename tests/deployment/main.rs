@@ -10,6 +10,8 @@ mod deadlines;
 #[cfg(target_os = "linux")]
 mod fork;
 mod inspection;
+#[cfg(target_os = "linux")]
+mod listeners;
 mod loggers;
 mod node_limit;
 mod proxy;

@@ -15,6 +15,10 @@ use crate::{Client, ErrorKind, Result, Wait};
 /// one. As with [`std::sync::Condvar`], a wait can also end for no reason, so check the condition
 /// in a loop or use [`wait_while`](Self::wait_while).
 ///
+/// **Notify first, while you hold the lock;** then change the value and unlock. A process that dies
+/// between an unlock and a later notification leaves the waiters asleep beside a changed value. In
+/// the safe order, a woken waiter queues for the lock, and a crash costs it only a needless look.
+///
 /// ```
 /// use zklock::{ZkCondvar, ZkMutex};
 ///
@@ -24,9 +28,9 @@ use crate::{Client, ErrorKind, Result, Wait};
 /// std::thread::scope(|scope| {
 ///     scope.spawn(|| {
 ///         let mut ready = ready.lock()?;
+///         changed.notify_all()?;
 ///         *ready = true;
-///         ready.unlock()?;
-///         changed.notify_all()
+///         ready.unlock()
 ///     });
 ///     changed.wait_while(ready.lock()?, |ready| !*ready)?.unlock()
 /// })?;
@@ -177,7 +181,8 @@ impl ZkCondvar {
     }
 
     /// Wakes the longest waiter whose mutex is stored, and every waiter whose mutex is local: the
-    /// one picked among those might be in a process where nothing has changed.
+    /// one picked among those might be in a process where nothing has changed. Call it under the
+    /// lock, before the change.
     ///
     /// # Errors
     ///
@@ -197,7 +202,7 @@ impl ZkCondvar {
         self.call(&wait, recipe::notify_one)
     }
 
-    /// Wakes every waiter.
+    /// Wakes every waiter. Call it under the lock, before the change.
     ///
     /// # Errors
     ///

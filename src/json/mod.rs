@@ -2,8 +2,9 @@
 //! the fields that another version of the program stored. Nothing here talks to a server.
 
 mod carry;
-mod lossy;
+mod moves;
 mod pairing;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -12,17 +13,20 @@ mod unknown;
 use std::any::type_name;
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::path::LockPath;
+use survey::Flaw;
 use tree::Node;
+use unknown::{Evidence, Field};
 
 /// Leaves room for the paths and the ACL in a request of at most 1,048,575 bytes.
 const MAX_BYTES: usize = 1_000_000;
-/// How many fields [`unknown_fields`] names.
+/// How many fields a warning names.
 const MAX_NAMED: usize = 10;
 /// How many characters of another process's text a message quotes in one place.
 const MAX_QUOTED: usize = 200;
@@ -54,11 +58,51 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], path: &LockPath) -> Resu
     })
 }
 
-/// The value as JSON. It refuses what JSON cannot carry, such as a NaN.
+/// The value as JSON. It refuses what JSON cannot carry, such as a NaN, and gives up early on a
+/// value that is too large or too deep.
 pub(crate) fn encode<T: Serialize>(value: &T, path: &LockPath) -> Result<Vec<u8>> {
-    lossy::check(value)
-        .and_then(|()| serde_json::to_vec(value))
-        .map_err(|error| refusal(path, error))
+    encode_again(value, &[], path)
+}
+
+/// As [`encode`], for a value that was `before` when it was loaded. Defaults can make that larger
+/// than what is stored, and than the limit, which is no error for as long as nothing is written.
+pub(crate) fn encode_again<T: Serialize>(
+    value: &T,
+    before: &[u8],
+    path: &LockPath,
+) -> Result<Vec<u8>> {
+    let (bytes, limit) = (Vec::new(), before.len().max(MAX_BYTES));
+    survey::check(value, limit).map_err(|flaw| refusal(path, flaw))?;
+    let mut output = Limited { bytes, limit };
+    match serde_json::to_writer(&mut output, value) {
+        Ok(()) => Ok(output.bytes),
+        Err(error) if error.is_io() => Err(refusal(path, Flaw::TooLarge)),
+        Err(error) => Err(refusal(path, error)),
+    }
+}
+
+/// Whether [`encode`] refuses the value for its depth.
+pub(crate) fn is_too_deep<T: Serialize>(value: &T) -> bool {
+    matches!(survey::check(value, MAX_BYTES), Err(Flaw::TooDeep))
+}
+
+/// A buffer that fails rather than grow past its limit.
+struct Limited {
+    bytes: Vec<u8>,
+    limit: usize,
+}
+
+impl io::Write for Limited {
+    fn write(&mut self, more: &[u8]) -> io::Result<usize> {
+        if more.len() > self.limit - self.bytes.len() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.bytes.write(more)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Refuses bytes that the server would not take, or that the next holder could not read.
@@ -85,13 +129,28 @@ pub(crate) fn unknown_fields<T: Serialize + DeserializeOwned>(stored: &[u8]) -> 
     let (Some(stored), Some(before)) = (Node::parse(&stored), Node::parse(&before)) else {
         return Vec::new();
     };
+    let fields = unknown::find::<T>(&stored, &before);
+    names(
+        fields
+            .iter()
+            .filter(|it| it.evidence != Evidence::ProbablyRead),
+    )
+}
+
+fn names<'a>(fields: impl IntoIterator<Item = &'a Field<'a>>) -> Vec<String> {
     let mut named = HashSet::new();
-    unknown::find::<T>(&stored, &before)
-        .iter()
-        .map(unknown::Field::name)
-        .filter(|name| named.insert(name.clone()))
-        .take(MAX_NAMED)
-        .collect()
+    let names = fields.into_iter().map(Field::name);
+    let distinct = names.filter(|name| named.insert(name.clone()));
+    distinct.take(MAX_NAMED).collect()
+}
+
+/// A changed value with the unknown fields put back in it.
+pub(crate) struct Carried {
+    pub bytes: Vec<u8>,
+    /// How many fields were left out, because their objects are gone.
+    pub dropped: usize,
+    /// The first few of those, named as by [`unknown_fields`].
+    pub dropped_names: Vec<String>,
 }
 
 /// Returns `after` with the fields of `stored` that `T` ignores put back in it.
@@ -103,10 +162,7 @@ pub(crate) fn carry_unknown_fields<T: Serialize + DeserializeOwned>(
     before: &[u8],
     after: &[u8],
     path: &LockPath,
-) -> Result<Vec<u8>> {
-    if stored == before {
-        return Ok(after.to_vec());
-    }
+) -> Result<Carried> {
     let parse = |bytes| {
         let node = str::from_utf8(bytes).ok().and_then(Node::parse);
         node.ok_or_else(|| {
@@ -119,34 +175,41 @@ pub(crate) fn carry_unknown_fields<T: Serialize + DeserializeOwned>(
     let (stored, before) = (parse(stored)?, parse(before)?);
     let fields = unknown::find::<T>(&stored, &before);
     let Some(first) = fields.first() else {
-        return Ok(after.to_vec());
+        return Ok(Carried {
+            bytes: after.to_vec(),
+            dropped: 0,
+            dropped_names: Vec::new(),
+        });
     };
-    let unplaced = |field: &unknown::Field, reason: &str| {
+    let unplaced = |field: &Field, reason: &str| {
         let cause = format_args!(
             "the stored field `{}`, which {} does not have, cannot be kept for certain, because \
-             {reason}; make this change from a program whose type has the field",
+             {reason}; give that object's type a #[serde(flatten)] map for such fields, or make \
+             this change from a program whose type has the field",
             field.name(),
             type_name::<T>(),
         );
         refusal(path, cause)
     };
-    let merged = carry::place(&fields, &before, &parse(after)?)
-        .map_err(|(field, reason)| unplaced(field, reason))?
-        .into_bytes();
-    check_size(&merged, path)?;
+    let changed = parse(after)?;
+    let (merged, dropped) = carry::place(&fields, &before, &changed)
+        .map_err(|(field, reason)| unplaced(field, reason))?;
+    let bytes = merged.into_bytes();
+    check_size(&bytes, path)?;
     // A field that was ignored where it stood could be read now, as by another untagged variant.
-    if merged != after && outline_as::<T>(&merged) != outline_as::<T>(after) {
+    if bytes != after && outline_as::<T>(&bytes) != outline_as::<T>(after) {
         return Err(unplaced(first, "the value would read back differently"));
     }
-    Ok(merged)
+    Ok(Carried {
+        bytes,
+        dropped: dropped.len(),
+        dropped_names: names(dropped),
+    })
 }
 
 fn check_size(bytes: &[u8], path: &LockPath) -> Result<()> {
-    let size = bytes.len();
-    if size > MAX_BYTES {
-        let cause =
-            format_args!("it is too large, {size} bytes as JSON, and the limit is {MAX_BYTES}");
-        return Err(refusal(path, cause));
+    if bytes.len() > MAX_BYTES {
+        return Err(refusal(path, Flaw::TooLarge));
     }
     Ok(())
 }

@@ -18,6 +18,15 @@ pub(super) enum Fate {
     Contested,
 }
 
+impl Fate {
+    pub fn at(self) -> Option<usize> {
+        match self {
+            Fate::At(index) => Some(index),
+            _ => None,
+        }
+    }
+}
+
 /// The fate of each element of `old`.
 ///
 /// Equal elements are paired first. Two of the others are the same element, edited, if they share a

@@ -5,21 +5,29 @@ use serde_json::{Value, json};
 
 use super::*;
 
+mod moves;
+
 fn path() -> LockPath {
     LockPath::new("", "/stock").unwrap()
 }
 
 /// What a lock that keeps unknown fields would write after `change`.
-fn write<T: Serialize + DeserializeOwned>(
+fn carry<T: Serialize + DeserializeOwned>(
     stored: &str,
     change: impl FnOnce(&mut T),
-) -> Result<String> {
+) -> Result<Carried> {
     let mut value: T = decode(stored.as_bytes(), &path())?;
     let before = encode(&value, &path())?;
     change(&mut value);
     let after = encode(&value, &path())?;
-    let merged = carry_unknown_fields::<T>(stored.as_bytes(), &before, &after, &path())?;
-    Ok(String::from_utf8(merged).unwrap())
+    carry_unknown_fields::<T>(stored.as_bytes(), &before, &after, &path())
+}
+
+fn write<T: Serialize + DeserializeOwned>(
+    stored: &str,
+    change: impl FnOnce(&mut T),
+) -> Result<String> {
+    Ok(String::from_utf8(carry(stored, change)?.bytes).unwrap())
 }
 
 /// The tests' JSON has single quotes.
@@ -88,7 +96,7 @@ fn what_would_not_read_back_is_refused() {
     assert!(encode(&Some(None::<u8>), &path()).is_err());
     assert!(encode(&HashMap::from([((1, 2), 3)]), &path()).is_err());
     assert!(check_storable::<u8>(b"256", &path()).is_err());
-    let text = |bytes: usize| encode(&"x".repeat(bytes - 2), &path()).unwrap();
+    let text = |bytes: usize| serde_json::to_vec(&"x".repeat(bytes - 2)).unwrap();
     assert!(check_storable::<String>(&text(MAX_BYTES), &path()).is_ok());
     assert!(check_storable::<String>(&text(MAX_BYTES + 1), &path()).is_err());
 }
@@ -128,10 +136,10 @@ fn a_field_stays_while_its_object_does() {
         |shelves: &mut Shelves| {
             shelves.remove(&1);
             shelves.insert(2, None);
-            shelves.insert(3, Some(Item { id: 8, n: 9 }));
+            shelves.insert(3, Some(Item { id: 3, n: 9 }));
             shelves.insert(4, Some(Item::default()));
         },
-        "{'2':null,'3':{'id':8,'n':9,'\\'':{}},'4':{'id':0,'n':0}}",
+        "{'2':null,'3':{'id':3,'n':9,'\\'':{}},'4':{'id':0,'n':0}}",
     );
     #[derive(Serialize, Deserialize)]
     struct Empty {}

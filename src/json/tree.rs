@@ -29,6 +29,13 @@ pub(super) struct Member<'a> {
     pub value: Node<'a>,
 }
 
+impl Member<'_> {
+    pub fn to_json(&self) -> String {
+        let key = serde_json::Value::from(self.key.as_str());
+        format!("{key}:{}", self.value.text)
+    }
+}
+
 impl<'a> Node<'a> {
     /// `None` if the text is not JSON.
     pub fn parse(json: &'a str) -> Option<Node<'a>> {
@@ -86,6 +93,25 @@ impl<'a> Node<'a> {
         (self.members.iter())
             .map(|member| (member.key.as_str(), &member.value))
             .collect()
+    }
+
+    pub fn keys_shared_with(&self, other: &Node) -> usize {
+        let theirs = other.by_key();
+        let is_shared = |member: &&Member| theirs.contains_key(member.key.as_str());
+        self.members.iter().filter(is_shared).count()
+    }
+
+    /// Every object at or below this node, each with the nearest object around it.
+    pub fn objects(&self) -> Vec<(&Node<'a>, Option<&Node<'a>>)> {
+        let (mut found, mut pending) = (Vec::new(), vec![(self, None)]);
+        while let Some((node, parent)) = pending.pop() {
+            if node.is_object() {
+                found.push((node, parent));
+            }
+            pending.extend(node.members.iter().map(|it| (&it.value, Some(node))));
+            pending.extend(node.elements.iter().map(|it| (it, parent)));
+        }
+        found
     }
 
     /// A hash of the keys and the nesting alone. Two decodes of one text have the same outline even

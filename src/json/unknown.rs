@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_ignored::Path;
 
-use super::pairing::{self, Fate};
+use super::pairing;
 use super::tree::{Member, Node, hash, hash_unordered};
 use super::{MAX_QUOTED, outline_as, printable};
 
@@ -30,6 +30,7 @@ const MAX_PROBES: usize = 512;
 const MAX_RENAMED: usize = 64;
 
 /// A stored field that the type does not write back.
+#[derive(Clone)]
 pub(super) struct Field<'a> {
     pub member: &'a Member<'a>,
     /// The object around it in the type's own encoding, if that can be told.
@@ -52,6 +53,8 @@ pub(super) enum Evidence {
     Probed,
     /// The probes ran out before its turn.
     Untested,
+    /// The probes ran out, and the type reads some fields of its class. It is taken for one of those.
+    ProbablyRead,
 }
 
 impl Field<'_> {
@@ -187,13 +190,8 @@ fn counterparts<'a>(stored: &[Node], encoded: &'a [Node<'a>]) -> Vec<Option<&'a 
     if stored.len() == encoded.len() && (stored.len() == 1 || in_order()) {
         return encoded.iter().map(Some).collect();
     }
-    let counterpart = |fate| match fate {
-        Fate::At(index) => Some(&encoded[index]),
-        _ => None,
-    };
-    (pairing::pair(stored, encoded).into_iter())
-        .map(counterpart)
-        .collect()
+    let fates = pairing::pair(stored, encoded).into_iter();
+    fates.map(|fate| Some(&encoded[fate.at()?])).collect()
 }
 
 /// Whether the two are equal, apart from fields that only one of them has.
@@ -281,6 +279,10 @@ impl<'a> Prober<'a> {
         let mut groups = VecDeque::from([(suspects, false)]);
         while let Some((mut group, class_failed)) = groups.pop_front() {
             if group.is_empty() || class_failed && self.probes_left <= reserve {
+                for field in &mut group {
+                    field.evidence = Evidence::ProbablyRead;
+                }
+                unknown.extend(group.iter().cloned());
                 read.append(&mut group);
             } else if self.probes_left == 0 {
                 unknown.append(&mut group);

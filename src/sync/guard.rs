@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::member::{Part, Share};
@@ -20,6 +21,8 @@ pub(super) struct Guard<V: Deref> {
     /// `None` unless this guard writes a stored value.
     differ: Option<Differ<V::Target>>,
     is_borrowed_mutably: bool,
+    /// The value was last found to be nested too deeply to be encoded.
+    is_too_deep: AtomicBool,
     /// Not `Send`, whatever features `parking_lot` is built with.
     _thread: PhantomData<std::sync::MutexGuard<'static, ()>>,
 }
@@ -32,6 +35,7 @@ impl<V: Deref> Guard<V> {
             parts: Some(parts),
             differ,
             is_borrowed_mutably: false,
+            is_too_deep: AtomicBool::new(false),
             _thread: PhantomData,
         }
     }
@@ -120,10 +124,22 @@ impl<V: Deref> Guard<V> {
     }
 
     fn change(&self) -> Change {
-        match self.differ.zip(self.parts.as_ref()) {
-            Some((differ, (value, raw))) => differ(value, raw, self.is_borrowed_mutably),
-            None => Ok(None),
+        let Some((differ, (value, raw))) = self.differ.zip(self.parts.as_ref()) else {
+            return Ok(None);
+        };
+        let change = (differ.change)(value, raw, self.is_borrowed_mutably);
+        let is_too_deep = change.is_err() && (differ.is_too_deep)(value);
+        self.is_too_deep.store(is_too_deep, Relaxed);
+        change
+    }
+
+    /// Lets go of the value. One that is too deep is leaked, as its drop would overflow the stack.
+    fn take_raw(&mut self) -> RawGuard {
+        let (value, raw) = self.parts.take().expect(CONSUMED);
+        if self.is_too_deep.load(Relaxed) {
+            std::mem::forget(value);
         }
+        raw
     }
 
     /// The change, if it is for this guard to write it.
@@ -157,10 +173,8 @@ impl<V: Deref> Guard<V> {
             return Ok(());
         }
         let change = self.own_change(exit);
-        let (value, raw) = self.parts.take().expect(CONSUMED);
         // The value is let go first: whoever gets the lock next expects to find it free.
-        drop(value);
-        raw.release(change, exit)
+        self.take_raw().release(change, exit)
     }
 }
 
@@ -180,9 +194,7 @@ impl<V: Deref> Part for Guard<V> {
     }
 
     fn abandon(&mut self) -> PendingRemovals {
-        let (value, mut raw) = self.parts.take().expect(CONSUMED);
-        drop(value);
-        raw.abandon()
+        self.take_raw().abandon()
     }
 
     fn enlist(&mut self) -> Result<Share> {

@@ -119,7 +119,7 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned> ZkMutex<T, crate::Stored
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a bad path, or a value that is over
     /// 1,000,000 bytes or would not read back.
     pub fn stored(client: &Client, path: &str, initial: T) -> Result<Self> {
-        let (raw, value) = stored::new(client, path, &initial)?;
+        let (raw, value) = stored::new(client, path, initial)?;
         Ok(Self::from_parts(raw, value))
     }
 
@@ -190,12 +190,33 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned> ZkMutex<T, crate::Stored
         stored::watch(&self.raw, &self.value)
     }
 
-    /// Carries the stored fields that `T` lacks through each write, at any depth, for as long as
-    /// the object around them remains. Without this they are dropped, with a warning in the log.
+    /// Carries the stored fields that `T` lacks through each write, at any depth, for an older
+    /// program that runs beside a newer one. Without this they are dropped, with a warning.
     ///
-    /// Use it where an older program may run beside a newer one. A write after which such a field
-    /// cannot be placed for certain, as in a reordered array, fails with
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    /// If you can change the types, prefer a flattened map in each struct. That is exact, since the
+    /// fields then go wherever the program moves their object:
+    ///
+    /// ```
+    /// #[derive(serde::Deserialize, serde::Serialize)]
+    /// struct Job {
+    ///     id: u64,
+    ///     #[serde(flatten)]
+    ///     unknown: serde_json::Map<String, serde_json::Value>,
+    /// }
+    /// ```
+    ///
+    /// This method has to tell what became of each object, and goes by this rule:
+    ///
+    /// 1. An object keeps its unknown fields while it stays under its key, or in order in its
+    ///    array.
+    /// 2. If it may have moved to another key, array or variant, the write is refused with
+    ///    `InvalidInput`.
+    /// 3. An exchange is refused too. Its signs are another object's values, or a new `id` with
+    ///    other changes.
+    /// 4. If it is removed, its fields go with it, and each such write logs a warning that names
+    ///    them.
+    /// 5. Only JSON is compared, so a new object in an old one's place, with no such sign, counts
+    ///    as an edit.
     #[must_use]
     pub fn keep_unknown_fields(mut self) -> Self {
         self.raw = self.raw.with(|options| options.keeps_unknown_fields = true);
@@ -452,9 +473,10 @@ impl<T, S> ZkMutexGuard<'_, T, S> {
     /// - [`Lost`](crate::ErrorKind::Lost): the lease had ended, so someone else may have had the
     ///   lock meanwhile.
     /// - [`UnknownOutcome`](crate::ErrorKind::UnknownOutcome): the write was sent, and the lease
-    ///   ended before an answer came.
-    /// - [`InvalidInput`](crate::ErrorKind::InvalidInput): the new value is too large, or would
-    ///   not read back.
+    ///   ended before an answer came. It may yet land, so a `peek` proves nothing. Lock again, and
+    ///   look for a request id that the write put in the value.
+    /// - [`InvalidInput`](crate::ErrorKind::InvalidInput): the new value is too large or too deep,
+    ///   would not read back, or leaves an unknown field with no certain place.
     pub fn unlock(self) -> Result<()> {
         self.guard.unlock()
     }

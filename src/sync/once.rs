@@ -110,9 +110,7 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
             })?;
         let made = match &found {
             Some(bytes) => Ok(bytes.clone()),
-            None => {
-                init(&guard.lease).and_then(|value| Ok(stored::encode(&value, &self.raw.path)?))
-            }
+            None => init(&guard.lease).and_then(|value| Ok(stored::encode(value, &self.raw.path)?)),
         };
         match &made {
             Ok(bytes) if found.is_none() => {

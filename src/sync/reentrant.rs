@@ -111,8 +111,41 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned> ZkReentrantMutex<T, crat
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a bad path, or a value that is over
     /// 1,000,000 bytes or would not read back.
     pub fn stored(client: &Client, path: &str, initial: T) -> Result<Self> {
-        let (raw, value) = stored::new(client, path, &initial)?;
+        let (raw, value) = stored::new(client, path, initial)?;
         Ok(Self::from_parts(raw, value))
+    }
+
+    /// The latest durable value, without locking, as [`ZkMutex::peek`](crate::ZkMutex::peek) gives
+    /// it. Even the holder does not see its unwritten changes here.
+    ///
+    /// # Errors
+    ///
+    /// As [`ZkMutex::peek`](crate::ZkMutex::peek).
+    pub fn peek(&self) -> Result<T> {
+        self.peek_with(Wait::forever())
+    }
+
+    /// As [`peek`](Self::peek), waiting for the server on the given terms.
+    ///
+    /// # Errors
+    ///
+    /// As [`ZkMutex::peek_with`](crate::ZkMutex::peek_with).
+    pub fn peek_with(&self, wait: Wait) -> Result<T> {
+        stored::peek(&self.raw, &self.value, &wait)
+    }
+
+    /// Follows the durable value without locking. Does no I/O.
+    #[must_use]
+    pub fn watch(&self) -> crate::Watcher<T> {
+        stored::watch(&self.raw, &self.value)
+    }
+
+    /// Carries the stored fields that `T` lacks through each write, as
+    /// [`ZkMutex::keep_unknown_fields`](crate::ZkMutex::keep_unknown_fields) does.
+    #[must_use]
+    pub fn keep_unknown_fields(mut self) -> Self {
+        self.raw = self.raw.with(|options| options.keeps_unknown_fields = true);
+        self
     }
 }
 

@@ -113,7 +113,7 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned> ZkRwLock<T, crate::Store
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a bad path, or a value that is over
     /// 1,000,000 bytes or would not read back.
     pub fn stored(client: &Client, path: &str, initial: T) -> Result<Self> {
-        let (raw, value) = stored::new(client, path, &initial)?;
+        let (raw, value) = stored::new(client, path, initial)?;
         Ok(Self::from_parts(raw, value))
     }
 

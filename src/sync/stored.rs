@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::raw::{Change, RawGuard, RawLock};
-use super::value::{Codec, Value};
+use super::value::{Codec, Differ, Value};
 use super::watcher::Watcher;
 use crate::error::Result;
 use crate::json;
@@ -21,21 +21,29 @@ use crate::wait::Wait;
 pub(super) fn new<C, T: Serialize + DeserializeOwned>(
     client: &Client,
     path: &str,
-    initial: &T,
+    initial: T,
 ) -> Result<(Arc<RawLock>, Value<C, T>)> {
     let raw = RawLock::new(client, path, true)?;
     let codec = Codec {
         initial: encode(initial, &raw.path)?,
         encode: |value| serde_json::to_vec(value).ok(),
         decode: json::decode,
-        differ,
+        differ: Differ {
+            change: differ,
+            is_too_deep: json::is_too_deep,
+        },
     };
     Ok((raw, Value::Stored(codec)))
 }
 
 /// Refuses a value that the next holder could not read.
-pub(super) fn encode<T: Serialize + DeserializeOwned>(value: &T, path: &LockPath) -> Result<Bytes> {
-    let bytes = json::encode(value, path)?;
+pub(super) fn encode<T: Serialize + DeserializeOwned>(value: T, path: &LockPath) -> Result<Bytes> {
+    let bytes = json::encode(&value, path);
+    if bytes.is_err() && json::is_too_deep(&value) {
+        // Dropping it would recurse as deeply as encoding it, and overflow the stack.
+        std::mem::forget(value);
+    }
+    let bytes = bytes?;
     json::check_storable::<T>(&bytes, path)?;
     Ok(bytes.into())
 }
@@ -66,7 +74,7 @@ fn differ<T: Serialize + DeserializeOwned>(
         return Ok(None);
     };
     let (stored, before) = (state.latest(), state.baseline());
-    let after: Bytes = json::encode(value, &lock.path)?.into();
+    let after: Bytes = json::encode_again(value, &before, &lock.path)?.into();
     // While nothing is stored, other processes may start from another initial value, so even an
     // assignment of ours must be written.
     if after == before && (stored.is_some() || !is_borrowed_mutably) {
@@ -76,7 +84,17 @@ fn differ<T: Serialize + DeserializeOwned>(
     // Bytes that are just as `T` writes them have no field that it does not know.
     let bytes = match stored.filter(|stored| *stored != before) {
         Some(stored) if lock.options.keeps_unknown_fields => {
-            json::carry_unknown_fields::<T>(&stored, &before, &after, &lock.path)?.into()
+            let carried = json::carry_unknown_fields::<T>(&stored, &before, &after, &lock.path)?;
+            if carried.dropped > 0 {
+                warn!(
+                    "{}: this write drops {} of the stored fields that {} lacks: {}",
+                    lock.path,
+                    carried.dropped,
+                    std::any::type_name::<T>(),
+                    carried.dropped_names.join(", ")
+                );
+            }
+            carried.bytes.into()
         }
         Some(stored) => {
             warn_of_dropped_fields::<T>(lock, &stored);

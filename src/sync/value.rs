@@ -17,8 +17,22 @@ pub struct Local;
 #[non_exhaustive]
 pub struct Stored;
 
-/// Encodes a guard's value if it has changed. The flag is whether it has been borrowed mutably.
-pub(super) type Differ<T> = fn(&T, &RawGuard, bool) -> Change;
+/// What a guard needs to write a stored value.
+pub(super) struct Differ<T: ?Sized> {
+    /// Encodes the value if it has changed. The flag is whether it has been borrowed mutably.
+    pub change: fn(&T, &RawGuard, bool) -> Change,
+    /// Whether the value is nested too deeply to be encoded.
+    pub is_too_deep: fn(&T) -> bool,
+}
+
+impl<T: ?Sized> Clone for Differ<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for Differ<T> {}
+
 pub(super) type Decode<T> = fn(&[u8], &LockPath) -> Result<T>;
 
 /// `C` is the `parking_lot` lock around a local value.

@@ -181,3 +181,36 @@ fn a_field_survives_a_second_write_of_a_type_that_does_not_read_back_all_that_it
     guard.unlock().unwrap();
     assert!(stored_text(&path).unwrap().contains("coupon"));
 }
+
+#[test]
+fn every_write_that_drops_a_kept_field_with_its_object_warns() {
+    each_flavour(|flavour, path| {
+        store_newer(path);
+        let lock = flavour.open(path, Order::default()).keep_unknown_fields();
+        for count in 1..=2 {
+            lock.change(|order| order.lines.pop()).unwrap();
+            eventually("a warning", || warnings(path).len() == count);
+        }
+        let is_named = |text: &String| text.contains("lines[].colour") && !text.contains("coupon");
+        assert!(warnings(path).iter().all(is_named));
+    });
+}
+
+#[test]
+fn a_flattened_map_goes_wherever_its_object_does() {
+    #[derive(Deserialize, Serialize)]
+    struct Job {
+        id: u64,
+        #[serde(flatten)]
+        unknown: serde_json::Map<String, serde_json::Value>,
+    }
+    let path = unique_path("unknown");
+    let stored = br#"[{"id":1,"paid":5},[{"id":2,"paid":6}]]"#;
+    observer().create(&format!("{path}/_value"), stored);
+    let lock = ZkMutex::stored(&client(), &path, (None::<Job>, Vec::new())).unwrap();
+    let lock = lock.keep_unknown_fields();
+    let mut guard = lock.lock().unwrap();
+    guard.0 = guard.1.pop();
+    guard.unlock().unwrap();
+    assert_eq!(stored_text(&path).unwrap(), r#"[{"id":2,"paid":6},[]]"#);
+}

@@ -7,11 +7,6 @@ use std::process::Command;
 
 use crate::protocol::Result;
 
-#[path = "../../src/testing/debian.rs"]
-mod debian;
-#[path = "../../tests/common/curator.rs"]
-mod library;
-
 const SOURCE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/benches/peers/worker/CuratorWorker.java"
@@ -28,7 +23,7 @@ const FLAGS: [&str; 4] = [
 
 /// The words of the command that starts one worker.
 pub fn command() -> Result<Vec<OsString>> {
-    let jars = library::jars()?.into_iter();
+    let jars = kit::common::curator::jars()?.into_iter();
     let class_path = env::join_paths(jars.chain([CLASSES.into()]))?;
 
     // `java FILE.java` would keep the compiler in the worker's memory.

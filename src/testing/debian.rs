@@ -1,6 +1,6 @@
 //! Unpacks Debian packages into a cache directory, without root and without installing them.
 //!
-//! This file uses only std, so that tests and benchmarks can include it with `#[path]`.
+//! This file uses only std, so that `tests/kit` can include it with `#[path]`.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -10,7 +10,7 @@ use std::{env, ffi::OsString};
 
 /// Returns a directory that holds the files of `packages` as `/` would, fetching them if it must.
 /// Their dependencies are not fetched. `name` labels the set in the cache and in messages.
-pub(crate) fn fetch(name: &str, packages: &[&str]) -> io::Result<PathBuf> {
+pub fn fetch(name: &str, packages: &[&str]) -> io::Result<PathBuf> {
     let list = packages.join(" ");
     let fetched = cache().and_then(|cache| {
         let root = cache.join(format!("{name}-{:08x}", checksum(&list)));

@@ -1,11 +1,7 @@
 //! What a program that moves from `std::sync` needs: tests without a server, settings from the
 //! environment, a start before ZooKeeper's, and a limit on every wait.
 
-#[path = "../common/mod.rs"]
-mod common;
-#[allow(dead_code)]
-#[path = "../locks/support.rs"]
-mod support;
+use kit::{common, support};
 
 mod environment;
 mod errors;

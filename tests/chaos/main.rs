@@ -9,8 +9,7 @@
 //! ```
 #![cfg(unix)]
 
-#[path = "../common/mod.rs"]
-mod common;
+use kit::common;
 
 mod broken;
 mod check;

@@ -3,11 +3,7 @@
 // They start it with GNU `env` and util-linux's `setsid` and `unshare`.
 #![cfg(target_os = "linux")]
 
-#[path = "../common/mod.rs"]
-mod common;
-#[allow(dead_code, reason = "the program takes files, not a `Tls`")]
-#[path = "../security/pki.rs"]
-mod pki;
+use kit::{common, pki};
 
 mod files;
 mod flock;

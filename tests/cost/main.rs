@@ -2,8 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
-#[path = "../common/mod.rs"]
-mod common;
+use kit::common;
 
 mod bytes;
 mod cluster;

@@ -1,9 +1,6 @@
 //! Many threads and clients at once. The tests count requests, round trips, bytes and wins.
 
-#[path = "../common/mod.rs"]
-mod common;
-#[path = "../deployment/stage/mod.rs"]
-mod stage;
+use kit::{common, stage};
 
 mod bytes;
 mod leases;

@@ -1,8 +1,6 @@
 //! The guarantees where the servers, their settings or the program around the library are unusual.
 
-#[path = "../common/mod.rs"]
-mod common;
-mod stage;
+use kit::{common, stage};
 
 mod cleanup;
 mod connect_string;

@@ -1,7 +1,7 @@
 //! The guarantees under faults of the network, the servers and the processes.
 
-#[path = "../common/mod.rs"]
-mod common;
+use kit::common;
+
 mod stage;
 
 mod batch;

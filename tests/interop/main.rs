@@ -1,7 +1,6 @@
 //! zklock on one path with Curator itself and with kazoo itself.
 
-#[path = "../common/mod.rs"]
-mod common;
+use kit::common;
 
 mod curator;
 mod kazoo;

@@ -115,8 +115,9 @@ fn every_call_that_takes_a_path_refuses_a_bad_one() {
         &too_long,
     ];
     for path in paths {
-        let mut outcomes =
-            Vec::from(Flavour::ALL.map(|flavour| flavour.try_open(&client, path).map(drop)));
+        let mut outcomes = Vec::from(
+            Flavour::EXCLUSIVE.map(|flavour| flavour.try_counter(&client, path).map(drop)),
+        );
         outcomes.extend([
             ZkCondvar::new(&client, path).map(drop),
             ZkBarrier::new(&client, path, 2).map(drop),

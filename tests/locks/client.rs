@@ -36,11 +36,11 @@ fn a_missing_chroot_is_created_and_holds_every_node() {
     let chroot = format!("{}/app/é", unique_path("chroot"));
     let inside = client_of(&format!("{}{chroot}/", server().address()));
     let outside = client();
-    for flavour in Flavour::ALL {
+    for flavour in Flavour::EXCLUSIVE {
         let path = unique_path("inside");
         let (lock, rival) = (
-            flavour.open(&inside, &path),
-            flavour.open(&outside, &format!("{chroot}{path}")),
+            flavour.counter(&inside, &path),
+            flavour.counter(&outside, &format!("{chroot}{path}")),
         );
         let guard = rival.hold();
         assert!(inside.contenders(&path).unwrap()[0].is_holder);

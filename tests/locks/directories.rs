@@ -15,9 +15,9 @@ fn assert_goes(root: &str) {
 #[test]
 fn no_primitive_leaves_a_directory_while_its_client_lives() {
     let (client, root) = (client(), unique_path("tidy"));
-    for flavour in Flavour::ALL {
+    for flavour in Flavour::EXCLUSIVE {
         let path = format!("{root}/{flavour:?}");
-        flavour.open(&client, &path).hold().unlock().unwrap();
+        flavour.counter(&client, &path).hold().unlock().unwrap();
     }
     ZkBarrier::new(&client, &format!("{root}/barrier"), 1)
         .unwrap()
@@ -79,14 +79,14 @@ fn stored_values_and_other_peoples_directories_stay() {
 #[test]
 fn a_lock_works_above_a_path_that_was_locked() {
     let client = client();
-    for flavour in Flavour::ALL {
+    for flavour in Flavour::EXCLUSIVE {
         let path = unique_path("above");
         flavour
-            .open(&client, &format!("{path}/0"))
+            .counter(&client, &format!("{path}/0"))
             .hold()
             .unlock()
             .unwrap();
-        flavour.open(&client, &path).hold().unlock().unwrap();
+        flavour.counter(&client, &path).hold().unlock().unwrap();
     }
 }
 

@@ -48,15 +48,15 @@ fn layout(path: &str) -> Vec<String> {
 fn exclusive_holders() {
     let client = named("mé");
     let expected: [(Flavour, &[&str]); 5] = [
-        (Flavour::StoredMutex, &["_c_U-lock-N*=mé"]),
-        (Flavour::BatchedMutex, &["_c_U-lock-N*=mé"]),
+        (Flavour::Stored, &["_c_U-lock-N*=mé"]),
+        (Flavour::Batched, &["_c_U-lock-N*=mé"]),
         (Flavour::Reentrant, &["_c_U-lock-N*=mé"]),
-        (Flavour::RwLock, &["_c_U-__WRIT__N*=mé"]),
-        (Flavour::RobustMutex, &["_c_U-lock-N*=mé", "_poison=mé"]),
+        (Flavour::Write, &["_c_U-__WRIT__N*=mé"]),
+        (Flavour::Robust, &["_c_U-lock-N*=mé", "_poison=mé"]),
     ];
     for (flavour, nodes) in expected {
         let path = unique_path("format");
-        let lock = flavour.open(&client, &path);
+        let lock = flavour.counter(&client, &path);
         let guard = lock.hold();
         assert_eq!(layout(&path), nodes, "{flavour:?}");
         drop(guard);

@@ -28,8 +28,8 @@ fn await_death(parent: &Parent) {
 #[test]
 fn a_dead_holder_frees_every_flavour_and_poisons_the_robust_ones() {
     let Some((mut victim, root)) = victim(|client, root, parent| {
-        let locks =
-            Flavour::ALL.map(|flavour| flavour.open(client, &format!("{root}/{flavour:?}")));
+        let locks = Flavour::EXCLUSIVE
+            .map(|flavour| flavour.counter(client, &format!("{root}/{flavour:?}")));
         let _guards = locks.each_ref().map(|lock| {
             let mut guard = lock.hold();
             guard.set(1);
@@ -44,11 +44,11 @@ fn a_dead_holder_frees_every_flavour_and_poisons_the_robust_ones() {
     };
     victim.expect("in place");
     let client = client();
-    let heirs = Flavour::ALL.map(|flavour| {
+    let heirs = Flavour::EXCLUSIVE.map(|flavour| {
         let path = format!("{root}/{flavour:?}");
-        let lock = flavour.open(&client, &path);
+        let lock = flavour.counter(&client, &path);
         queued(&path, move || {
-            if Flavour::ROBUST.contains(&flavour) {
+            if flavour.is_robust() {
                 fails(lock.take(Form::Block), ErrorKind::Poisoned);
                 lock.poison().unwrap().clear().unwrap();
             }
@@ -66,18 +66,20 @@ fn a_dead_holder_frees_every_flavour_and_poisons_the_robust_ones() {
 fn a_dead_waiter_neither_blocks_nor_poisons_nor_lets_anyone_in() {
     let Some((mut victim, root)) = victim(|client, root, parent| {
         parent.hear();
-        in_parallel(Flavour::ALL.len(), |n| {
-            let flavour = Flavour::ALL[n];
-            flavour.open(client, &format!("{root}/{flavour:?}")).hold();
+        in_parallel(Flavour::EXCLUSIVE.len(), |n| {
+            let flavour = Flavour::EXCLUSIVE[n];
+            flavour
+                .counter(client, &format!("{root}/{flavour:?}"))
+                .hold();
         });
     }) else {
         return;
     };
     let client = client();
-    let paths = Flavour::ALL.map(|flavour| (flavour, format!("{root}/{flavour:?}")));
+    let paths = Flavour::EXCLUSIVE.map(|flavour| (flavour, format!("{root}/{flavour:?}")));
     let locks = paths
         .each_ref()
-        .map(|(flavour, path)| flavour.open(&client, path));
+        .map(|(flavour, path)| flavour.counter(&client, path));
     let guards = locks.each_ref().map(|lock| lock.hold());
     let before = nodes(&root);
     victim.say("queue");
@@ -95,7 +97,7 @@ fn a_dead_waiter_neither_blocks_nor_poisons_nor_lets_anyone_in() {
         .unwrap();
     victim.kill();
     let heirs = paths.map(|(flavour, path)| {
-        let lock = flavour.open(&client, &path);
+        let lock = flavour.counter(&client, &path);
         queued(&flavour.queue(&path), move || {
             lock.take(Form::Block)?.unlock()
         })

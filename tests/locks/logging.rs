@@ -22,12 +22,12 @@ fn count(path: &str, level: Level) -> usize {
 #[test]
 fn a_healthy_lock_speaks_at_debug_only() {
     let (ours, theirs) = (client(), client());
-    for flavour in Flavour::ALL {
+    for flavour in Flavour::EXCLUSIVE {
         let path = logged_path();
-        let lock = flavour.open(&ours, &path);
+        let lock = flavour.counter(&ours, &path);
         let guard = lock.hold();
         assert!(count(&path, Level::Debug) > 0, "{flavour:?} is silent");
-        assert!(flavour.open(&theirs, &path).take(Form::Try).is_err());
+        assert!(flavour.counter(&theirs, &path).take(Form::Try).is_err());
         let before = count(&path, Level::Debug);
         guard.unlock().unwrap();
         eventually("the release is logged", || {

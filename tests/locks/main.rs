@@ -1,9 +1,6 @@
 //! Every primitive as its user sees it, on a healthy network and one shared server.
 
-#[path = "../common/mod.rs"]
-mod common;
-mod flavour;
-mod support;
+use kit::{common, flavour, support};
 
 mod auto_traits;
 mod bad_input;

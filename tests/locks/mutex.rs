@@ -59,7 +59,7 @@ fn constructors_and_debug_send_nothing() {
     let (proxy, path) = (proxy(), unique_path("idle"));
     let client = client_of(proxy.address());
     let requests = proxy.requests();
-    let _locks = Flavour::ALL.map(|flavour| flavour.open(&client, &path));
+    let _locks = Flavour::EXCLUSIVE.map(|flavour| flavour.counter(&client, &path));
     let mutex = ZkMutex::stored(&client, &path, 0).unwrap().robust();
     assert!(format!("{mutex:?} {client:?}").contains(&path));
     assert!(!mutex.is_poisoned());

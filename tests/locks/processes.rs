@@ -74,9 +74,9 @@ fn occupancy(journal: &[String]) -> Vec<Vec<&str>> {
 #[test]
 fn every_flavour_admits_one_process_at_a_time() {
     let Some(journal) = in_processes(|client, root, journal| {
-        in_parallel(Flavour::ALL.len(), |n| {
-            let name = format!("{:?}", Flavour::ALL[n]);
-            let lock = Flavour::ALL[n].open(client, &format!("{root}/{name}"));
+        in_parallel(Flavour::EXCLUSIVE.len(), |n| {
+            let name = format!("{:?}", Flavour::EXCLUSIVE[n]);
+            let lock = Flavour::EXCLUSIVE[n].counter(client, &format!("{root}/{name}"));
             for _ in 0..TURNS {
                 let guard = lock.hold();
                 journal.section(&name);
@@ -87,7 +87,7 @@ fn every_flavour_admits_one_process_at_a_time() {
         return;
     };
     let entries = occupancy(&journal);
-    assert_eq!(entries.len(), Flavour::ALL.len() * PROCESSES * TURNS);
+    assert_eq!(entries.len(), Flavour::EXCLUSIVE.len() * PROCESSES * TURNS);
     for open in entries {
         let (entered, others) = open.split_last().unwrap();
         assert!(!others.contains(entered), "two holders of {entered}");
@@ -98,7 +98,7 @@ fn every_flavour_admits_one_process_at_a_time() {
 fn stored_counters_hand_out_each_number_once() {
     let Some(mut journal) = in_processes(|client, root, journal| {
         for flavour in Flavour::STORED {
-            let lock = flavour.open(client, &format!("{root}/{flavour:?}"));
+            let lock = flavour.counter(client, &format!("{root}/{flavour:?}"));
             for _ in 0..TURNS {
                 let mut guard = lock.hold();
                 let number = guard.get();

@@ -4,10 +4,7 @@
 
 #![cfg(target_os = "linux")]
 
-#[path = "../common/mod.rs"]
-mod common;
-#[path = "../deployment/stage/mod.rs"]
-mod stage;
+use kit::{common, stage};
 
 mod resolver;
 mod service;

@@ -1,10 +1,6 @@
 //! What an operator does: finding, watching, freeing, mending and measuring locks.
 
-#[path = "../common/mod.rs"]
-mod common;
-#[allow(dead_code)]
-#[path = "../locks/support.rs"]
-mod support;
+use kit::{common, support};
 
 mod eviction;
 mod holders;

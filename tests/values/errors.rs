@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use kit::flavour::Flavour;
 use serde::{Deserialize, Serialize};
 use zklock::{Client, ErrorKind, Result, ZkMutex};
 
 use crate::common::{self, Child, observer, server, unique_path};
-use crate::flavour::{Flavour, each_flavour};
+use crate::subject::{Subject, each_flavour};
 use crate::support::*;
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -14,7 +15,7 @@ struct Item {
     count: u32,
 }
 
-fn named(flavour: Flavour, identity: &str) -> Client {
+fn named(flavour: Subject, identity: &str) -> Client {
     let builder = flavour.builder(server().address());
     builder.identity(identity).connect().unwrap()
 }
@@ -119,7 +120,7 @@ fn poison_by_a_crash_says_so_and_by_whom() {
     let mut holder = Child::spawn("holder", &[server().address(), &path]);
     holder.expect("inside");
     holder.kill();
-    let text = poison_text(Flavour::RobustMutex.open(&path, 0).lock());
+    let text = poison_text(Subject::new(Flavour::RobustStored).open(&path, 0).lock());
     assert_says(&text, &[&path, "crash", "clerk-9"], &[]);
     assert_eq!(stored_text(&path), None);
     assert_eq!(

@@ -3,7 +3,7 @@
 use zklock::{ErrorKind, Wait};
 
 use crate::common::observer;
-use crate::flavour::each_flavour;
+use crate::subject::each_flavour;
 use crate::support::*;
 
 #[test]

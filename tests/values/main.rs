@@ -1,11 +1,8 @@
 //! Stored values as their user sees them: changing, reading without a lock, and changing the type.
 
-#[path = "../common/mod.rs"]
-mod common;
-mod flavour;
-#[allow(dead_code, reason = "written for the tests of the locks")]
-#[path = "../locks/support.rs"]
-mod support;
+use kit::{common, support};
+
+mod subject;
 
 mod batched;
 mod errors;

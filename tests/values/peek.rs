@@ -6,7 +6,7 @@ use zklock::testing::Outage;
 use zklock::{Acl, AclEntry, ErrorKind, Permissions};
 
 use crate::common::{PATIENCE, eventually, observer, proxy, server};
-use crate::flavour::each_flavour;
+use crate::subject::each_flavour;
 use crate::support::*;
 
 const READ: i32 = 4;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use zklock::{ErrorKind, Result, ZkMultiLock, ZkMutex, ZkRwLock, ZkRwLockWriteGuard};
 
 use crate::common::{eventually, logs, observer, unique_path};
-use crate::flavour::each_flavour;
+use crate::subject::each_flavour;
 use crate::support::*;
 
 #[derive(Debug, Default, Deserialize, Serialize)]

@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use zklock::{Cancel, ErrorKind, Wait};
 
 use crate::common::{observer, server};
-use crate::flavour::each_flavour;
+use crate::subject::each_flavour;
 use crate::support::*;
 
 type Failure = Box<dyn Error>;

@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 use zklock::{Cancel, ErrorKind, Result, State, Wait, Watcher};
 
 use crate::common::{PATIENCE, eventually, observer, proxy, server, watches_under};
-use crate::flavour::each_flavour;
+use crate::subject::each_flavour;
 use crate::support::*;
 
 #[track_caller]

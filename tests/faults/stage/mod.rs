@@ -1,36 +1,36 @@
 //! What the fault tests are built from.
 
-mod lock;
 mod site;
-mod task;
 
 use std::time::{Duration, Instant};
 
-pub use lock::{Held, KINDS, Kind, Lock, assert_lost, open_all};
+pub use kit::flavour::{Flavour as Kind, Held, Lock, assert_lost};
+pub use kit::stage::{GLANCE, LONG, PROMPT, SHORT, Task, each, patiently};
 pub use site::{Site, VICTIM, ephemerals};
-pub use task::{Task, each};
-use zklock::{Client, ErrorKind, Result, Wait};
+use zklock::{Client, ErrorKind, Result};
 
-use crate::common::PATIENCE;
+/// The flavours that differ in the requests that they make, and so in what a fault does to them.
+pub const KINDS: [Kind; 10] = [
+    Kind::Mutex,
+    Kind::Stored,
+    Kind::Robust,
+    Kind::Batched,
+    Kind::Read,
+    Kind::Write,
+    Kind::Reentrant,
+    Kind::Permit,
+    Kind::TwoPermits,
+    Kind::Multi,
+];
 
-/// The session timeout of a test that waits for a real expiry.
-pub const SHORT: Duration = Duration::from_secs(4);
-/// A session timeout that no test outlasts.
-pub const LONG: Duration = Duration::from_secs(60);
-/// "At once" on a loaded machine. Half the read timeout of a [`LONG`] session, so that the read
-/// timeout cannot be what ended the call.
-pub const PROMPT: Duration = Duration::from_secs(10);
-/// How long a test watches for something that must not happen.
-pub const GLANCE: Duration = Duration::from_millis(300);
-
-pub fn connect(servers: &str, session_timeout: Duration, identity: &str) -> Client {
-    let builder = Client::builder(servers).connection_timeout(PATIENCE);
-    let builder = builder.session_timeout(session_timeout).identity(identity);
-    builder.connect().unwrap()
+/// One lock for each kind, at its own path below `path`. `side` picks the kind or its opponent.
+pub fn open_all(client: &Client, path: &str, side: fn(Kind) -> Kind) -> [Lock; KINDS.len()] {
+    KINDS.map(|kind| side(kind).open(client, &format!("{path}/{kind:?}")))
 }
 
-pub fn patiently() -> Wait {
-    Wait::timeout(PATIENCE)
+pub fn connect(servers: &str, session_timeout: Duration, identity: &str) -> Client {
+    let builder = kit::stage::builder(servers, session_timeout);
+    builder.identity(identity).connect().unwrap()
 }
 
 #[track_caller]

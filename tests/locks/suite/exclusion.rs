@@ -91,7 +91,7 @@ pub fn waiters_enter_in_the_order_they_came(scene: &Scene) {
     let (enter, entered) = mpsc::channel();
     let waiter = |n: usize| {
         let (lock, enter) = (
-            scene.flavour.open(&clients[n % 2], &scene.path),
+            scene.flavour.counter(&clients[n % 2], &scene.path),
             enter.clone(),
         );
         queued(&scene.queue(), move || {
@@ -109,7 +109,7 @@ pub fn waiters_enter_in_the_order_they_came(scene: &Scene) {
 pub fn other_paths_are_independent(scene: &Scene) {
     let _guard = scene.lock.hold();
     for path in [unique_path("elsewhere"), format!("{}/0", scene.path)] {
-        let other = scene.flavour.open(&scene.client, &path);
+        let other = scene.flavour.counter(&scene.client, &path);
         other.take(Form::Try).unwrap().unlock().unwrap();
     }
 }

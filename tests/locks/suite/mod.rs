@@ -12,7 +12,7 @@ use std::sync::Arc;
 use zklock::Client;
 
 use crate::common::Observer;
-use crate::flavour::{Flavour, Lock};
+use crate::flavour::{Counter, Flavour};
 use crate::support::{Transport, await_nodes, nodes, observer_of};
 
 /// A lock on a fresh path.
@@ -21,13 +21,13 @@ pub struct Scene {
     transport: Transport,
     path: String,
     client: Client,
-    lock: Arc<dyn Lock>,
+    lock: Arc<dyn Counter>,
 }
 
 impl Scene {
     fn new(flavour: Flavour, transport: Transport) -> Self {
         let (client, path) = (transport.client(), transport.unique_path());
-        let lock = flavour.open(&client, &path);
+        let lock = flavour.counter(&client, &path);
         Self {
             flavour,
             transport,
@@ -38,17 +38,17 @@ impl Scene {
     }
 
     /// The same lock as another process would have it.
-    fn rival(&self) -> Arc<dyn Lock> {
-        self.flavour.open(&self.transport.client(), &self.path)
+    fn rival(&self) -> Arc<dyn Counter> {
+        self.flavour.counter(&self.transport.client(), &self.path)
     }
 
     /// Another object on the same session.
-    fn twin(&self) -> Arc<dyn Lock> {
-        self.flavour.open(&self.client, &self.path)
+    fn twin(&self) -> Arc<dyn Counter> {
+        self.flavour.counter(&self.client, &self.path)
     }
 
     /// The three ways to stand outside a held lock; use them from another thread.
-    fn outsiders(&self) -> [Arc<dyn Lock>; 3] {
+    fn outsiders(&self) -> [Arc<dyn Counter>; 3] {
         [self.lock.clone(), self.twin(), self.rival()]
     }
 
@@ -161,20 +161,20 @@ macro_rules! transport {
 
             flavours! {
                 mutex = Mutex: local poisons not_robust not_reentrant;
-                stored_mutex = StoredMutex: stored poisons not_robust not_reentrant;
-                robust_mutex = RobustMutex: local poisons robust not_reentrant;
-                batched_mutex = BatchedMutex: local poisons not_robust not_reentrant;
-                batched_stored_mutex = BatchedStoredMutex: stored poisons not_robust not_reentrant;
-                robust_batched_stored_mutex = RobustBatchedStoredMutex: stored poisons robust not_reentrant;
-                owned_mutex = OwnedMutex: local poisons not_robust not_reentrant;
-                rwlock = RwLock: local poisons not_robust not_reentrant;
-                stored_rwlock = StoredRwLock: stored poisons not_robust not_reentrant;
-                robust_rwlock = RobustRwLock: local poisons robust not_reentrant;
+                stored_mutex = Stored: stored poisons not_robust not_reentrant;
+                robust_mutex = Robust: local poisons robust not_reentrant;
+                batched_mutex = Batched: local poisons not_robust not_reentrant;
+                batched_stored_mutex = BatchedStored: stored poisons not_robust not_reentrant;
+                robust_batched_stored_mutex = RobustBatchedStored: stored poisons robust not_reentrant;
+                owned_mutex = Owned: local poisons not_robust not_reentrant;
+                rwlock = Write: local poisons not_robust not_reentrant;
+                stored_rwlock = StoredWrite: stored poisons not_robust not_reentrant;
+                robust_rwlock = RobustWrite: local poisons robust not_reentrant;
                 reentrant = Reentrant: local poisons not_robust;
                 stored_reentrant = StoredReentrant: stored poisons not_robust;
                 robust_reentrant = RobustReentrant: local poisons robust;
-                semaphore_of_one = SemaphoreOfOne: ;
-                multi_lock = MultiLock: local poisons not_robust not_reentrant;
+                semaphore_of_one = Permit: ;
+                multi_lock = StoredMulti: local poisons not_robust not_reentrant;
             }
         }
     };

@@ -7,10 +7,10 @@ use zklock::ErrorKind;
 use super::Scene;
 use super::leases::evict;
 use crate::common::PATIENCE;
-use crate::flavour::{Form, Lock, Poison};
+use crate::flavour::{Counter, Form, Poison};
 use crate::support::{await_nodes, fails, fails_saying, finish, joining, panic_holding, patiently};
 
-fn poison(lock: &dyn Lock) -> &dyn Poison {
+fn poison(lock: &dyn Counter) -> &dyn Poison {
     lock.poison().unwrap()
 }
 
@@ -52,7 +52,7 @@ pub fn a_holder_can_clear_the_poison(scene: &Scene) {
 }
 
 pub fn a_lock_taken_during_a_panic_is_not_poisoned(scene: &Scene) {
-    struct LocksOnDrop<'a>(&'a dyn Lock);
+    struct LocksOnDrop<'a>(&'a dyn Counter);
     impl Drop for LocksOnDrop<'_> {
         fn drop(&mut self) {
             if let Ok(mut guard) = self.0.take(Form::Block) {

@@ -8,12 +8,12 @@ use zklock::{Cancel, End, ErrorKind, Result, Wait};
 
 use super::Scene;
 use crate::common::{PATIENCE, eventually};
-use crate::flavour::{Form, Lock};
+use crate::flavour::{Counter, Form};
 use crate::support::{
     BRIEF, await_nodes, fails, fails_saying, finish, nodes, on_another_thread, queued,
 };
 
-fn waiter(scene: &Scene, lock: &Arc<dyn Lock>, form: Form) -> JoinHandle<Result<()>> {
+fn waiter(scene: &Scene, lock: &Arc<dyn Counter>, form: Form) -> JoinHandle<Result<()>> {
     let lock = lock.clone();
     queued(&scene.queue(), move || lock.take(form)?.unlock())
 }

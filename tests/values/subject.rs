@@ -2,8 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 use std::thread;
-use std::time::Duration;
 
+use kit::flavour::{Flavour, SLICE};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zklock::{
@@ -14,57 +14,59 @@ use zklock::{
 use crate::common::{PATIENCE, server, unique_path};
 use crate::support::patiently;
 
-const SLICE: Duration = Duration::from_millis(20);
-
 pub trait Value: Serialize + DeserializeOwned + Send + Sync + 'static {}
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Value for T {}
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flavour {
-    Mutex,
-    DirectMutex,
-    RobustMutex,
-    BatchedMutex,
-    RobustBatchedMutex,
-    RwLock,
-    RobustRwLock,
+/// A flavour with a stored value, and the kind of client that it runs on.
+#[derive(Clone, Copy, Debug)]
+pub struct Subject {
+    flavour: Flavour,
+    is_direct: bool,
 }
 
 /// Runs `test` for all flavours at once, each on a path of its own and a thread named after it.
-pub fn each_flavour(test: impl Fn(Flavour, &str) + Sync) {
+pub fn each_flavour(test: impl Fn(Subject, &str) + Sync) {
     use Flavour::*;
-    let all = [
-        Mutex,
-        DirectMutex,
-        RobustMutex,
-        BatchedMutex,
-        RobustBatchedMutex,
-        RwLock,
-        RobustRwLock,
+    let flavours = [
+        Stored,
+        RobustStored,
+        BatchedStored,
+        RobustBatchedStored,
+        StoredWrite,
+        RobustStoredWrite,
     ];
+    let direct = Subject {
+        flavour: Stored,
+        is_direct: true,
+    };
     let test = &test;
     thread::scope(|scope| {
-        for flavour in all {
-            let named = thread::Builder::new().name(format!("{flavour:?}"));
-            let run = move || test(flavour, &unique_path("values"));
+        for subject in flavours.map(Subject::new).into_iter().chain([direct]) {
+            let named = thread::Builder::new().name(format!("{subject:?}"));
+            let run = move || test(subject, &unique_path("values"));
             named.spawn_scoped(scope, run).unwrap();
         }
     });
 }
 
-impl Flavour {
+impl Subject {
+    pub fn new(flavour: Flavour) -> Subject {
+        Subject {
+            flavour,
+            is_direct: false,
+        }
+    }
+
     pub fn is_robust(self) -> bool {
-        matches!(
-            self,
-            Flavour::RobustMutex | Flavour::RobustBatchedMutex | Flavour::RobustRwLock
-        )
+        self.flavour.is_robust()
     }
 
     pub fn builder(self, servers: &str) -> ClientBuilder {
-        let builder = Client::builder(servers).session_timeout(PATIENCE);
-        match self {
-            Flavour::DirectMutex => builder.connection_timeout(PATIENCE).direct(),
-            _ => builder.connection_timeout(PATIENCE),
+        let builder = kit::stage::builder(servers, PATIENCE);
+        if self.is_direct {
+            builder.direct()
+        } else {
+            builder
         }
     }
 
@@ -80,13 +82,14 @@ impl Flavour {
     pub fn open_on<T: Value>(self, client: &Client, path: &str, initial: T) -> Lock<T> {
         let mutex = |initial| ZkMutex::stored(client, path, initial).unwrap();
         let rwlock = |initial| ZkRwLock::stored(client, path, initial).unwrap();
-        match self {
-            Flavour::Mutex | Flavour::DirectMutex => Lock::Mutex(mutex(initial)),
-            Flavour::RobustMutex => Lock::Mutex(mutex(initial).robust()),
-            Flavour::BatchedMutex => Lock::Mutex(mutex(initial).batched(SLICE)),
-            Flavour::RobustBatchedMutex => Lock::Mutex(mutex(initial).robust().batched(SLICE)),
-            Flavour::RwLock => Lock::RwLock(rwlock(initial)),
-            Flavour::RobustRwLock => Lock::RwLock(rwlock(initial).robust()),
+        match self.flavour {
+            Flavour::Stored => Lock::Mutex(mutex(initial)),
+            Flavour::RobustStored => Lock::Mutex(mutex(initial).robust()),
+            Flavour::BatchedStored => Lock::Mutex(mutex(initial).batched(SLICE)),
+            Flavour::RobustBatchedStored => Lock::Mutex(mutex(initial).robust().batched(SLICE)),
+            Flavour::StoredWrite => Lock::RwLock(rwlock(initial)),
+            Flavour::RobustStoredWrite => Lock::RwLock(rwlock(initial).robust()),
+            other => panic!("{other:?} is not a stored mutex or read-write lock"),
         }
     }
 }

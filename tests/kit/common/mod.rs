@@ -1,11 +1,9 @@
-//! What the test binaries share.
-
-// Each binary uses its own part of this.
-#![allow(dead_code, unused_imports)]
+//! The shared server, ways to look at it, and child processes.
 
 mod child;
 pub mod curator;
-#[path = "../../src/testing/debian.rs"]
+// The library keeps this private.
+#[path = "../../../src/testing/debian.rs"]
 pub mod debian;
 pub mod logs;
 mod observer;

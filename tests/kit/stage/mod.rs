@@ -1,27 +1,25 @@
-//! What the targets `deployment`, `names` and `crowds` are built from.
-
-// Each target uses its own part of this.
-#![allow(dead_code, unused_imports)]
+//! What tests of faults and of unusual servers are built from.
 
 mod tap;
-#[path = "../../faults/stage/task.rs"]
 mod task;
 
-use std::sync::{Arc, Barrier};
+use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
 pub use tap::{Counts, Request, Tap, Treatment};
 pub use task::{Task, each};
-use zklock::{Client, ClientBuilder, End, Error, Lease, Result, Wait, ZkMutex};
+use zklock::{Client, ClientBuilder, End, Error, Lease, Result, ZkMutex};
 
 use crate::common::{PATIENCE, eventually, observer, server, unique_path};
+pub use crate::support::{nodes, patiently};
 
 /// The session timeout of a test that waits for a real expiry.
 pub const SHORT: Duration = Duration::from_secs(4);
 /// A session timeout that no test outlasts.
 pub const LONG: Duration = Duration::from_secs(60);
-/// "At once" on a loaded machine, and well under every timeout of a [`LONG`] session.
+/// "At once" on a loaded machine. Half the read timeout of a [`LONG`] session, so that the read
+/// timeout cannot be what ended the call.
 pub const PROMPT: Duration = Duration::from_secs(10);
 /// How long a test watches for something that must not happen.
 pub const GLANCE: Duration = Duration::from_millis(300);
@@ -49,25 +47,11 @@ pub fn mutex(client: &Client, path: &str) -> ZkMutex<()> {
     ZkMutex::new(client, path, ()).unwrap()
 }
 
-pub fn patiently() -> Wait {
-    Wait::timeout(PATIENCE)
-}
-
 /// A unique path that exists and stays, so that no request of the test goes into making it.
 pub fn directory(label: &str) -> String {
     let path = unique_path(label);
     observer().create(&path, b"");
     path
-}
-
-/// The ephemeral nodes at any depth below `path`.
-pub fn nodes(path: &str) -> Vec<String> {
-    let is_ephemeral = |node: &String| {
-        let stat = observer().stat(node);
-        stat.is_some_and(|stat| stat.ephemeral_owner != 0)
-    };
-    let all = observer().descendants(path).into_iter();
-    all.filter(is_ephemeral).collect()
 }
 
 /// Waits until exactly `count` contenders are in the directory `path`.

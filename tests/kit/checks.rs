@@ -1,4 +1,4 @@
-//! Assertions that several topics share.
+//! Assertions that the tests of credentials, SASL and TLS share.
 
 use std::fmt::Debug;
 

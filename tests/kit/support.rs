@@ -1,4 +1,4 @@
-//! Small steps that most tests here take.
+//! Small steps for tests on a healthy network.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::LazyLock;

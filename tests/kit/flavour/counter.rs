@@ -1,4 +1,4 @@
-//! Every way to hold a path exclusively, behind one interface that guards a number.
+//! Every flavour behind one interface that guards a number.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -6,103 +6,52 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use zklock::{
-    Client, Lease, Result, Stored, Wait, ZkMultiLock, ZkMutex, ZkMutexGuard, ZkPermit,
-    ZkReentrantMutex, ZkReentrantMutexGuard, ZkRwLock, ZkRwLockWriteGuard, ZkSemaphore,
+    Client, Lease, Result, Wait, ZkMultiLock, ZkMutex, ZkMutexGuard, ZkPermit, ZkReentrantMutex,
+    ZkReentrantMutexGuard, ZkRwLock, ZkRwLockReadGuard, ZkRwLockWriteGuard, ZkSemaphore,
 };
 
-const SLICE: Duration = Duration::from_millis(10);
-
-macro_rules! flavours {
-    ($($name:ident,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq)]
-        pub enum Flavour {
-            $($name,)*
-        }
-
-        impl Flavour {
-            pub const ALL: [Flavour; [$($name),*].len()] = [$($name),*];
-        }
-    };
-}
-
-flavours! {
-    Mutex,
-    StoredMutex,
-    RobustMutex,
-    BatchedMutex,
-    BatchedStoredMutex,
-    RobustBatchedStoredMutex,
-    OwnedMutex,
-    RwLock,
-    StoredRwLock,
-    RobustRwLock,
-    Reentrant,
-    StoredReentrant,
-    RobustReentrant,
-    SemaphoreOfOne,
-    MultiLock,
-}
-
-use Flavour::*;
+use super::{Flavour, SLICE};
 
 impl Flavour {
-    pub const STORED: [Flavour; 5] = [
-        StoredMutex,
-        BatchedStoredMutex,
-        RobustBatchedStoredMutex,
-        StoredRwLock,
-        StoredReentrant,
-    ];
-    pub const ROBUST: [Flavour; 4] = [
-        RobustMutex,
-        RobustBatchedStoredMutex,
-        RobustRwLock,
-        RobustReentrant,
-    ];
-
-    pub fn open(self, client: &Client, path: &str) -> Arc<dyn Lock> {
-        self.try_open(client, path).unwrap()
+    pub fn counter(self, client: &Client, path: &str) -> Arc<dyn Counter> {
+        self.try_counter(client, path).unwrap()
     }
 
-    pub fn try_open(self, client: &Client, path: &str) -> Result<Arc<dyn Lock>> {
+    pub fn try_counter(self, client: &Client, path: &str) -> Result<Arc<dyn Counter>> {
+        use Flavour::*;
+        let below = |name| format!("{path}/{name}");
         let mutex = || ZkMutex::new(client, path, 0);
         let stored_mutex = || ZkMutex::stored(client, path, 0);
         let reentrant = || ZkReentrantMutex::new(client, path, Cell::new(0));
+        let semaphore = |permits| ZkSemaphore::new(client, path, permits);
         Ok(match self {
             Mutex => Arc::new(mutex()?),
-            StoredMutex => Arc::new(stored_mutex()?),
-            RobustMutex => Arc::new(mutex()?.robust()),
-            BatchedMutex => Arc::new(mutex()?.batched(SLICE)),
-            BatchedStoredMutex => Arc::new(stored_mutex()?.batched(SLICE)),
-            RobustBatchedStoredMutex => Arc::new(stored_mutex()?.robust().batched(SLICE)),
-            OwnedMutex => Arc::new(Owned(Arc::new(mutex()?))),
-            RwLock => Arc::new(ZkRwLock::new(client, path, 0)?),
-            StoredRwLock => Arc::new(ZkRwLock::stored(client, path, 0)?),
-            RobustRwLock => Arc::new(ZkRwLock::new(client, path, 0)?.robust()),
+            Stored => Arc::new(stored_mutex()?),
+            Robust => Arc::new(mutex()?.robust()),
+            RobustStored => Arc::new(stored_mutex()?.robust()),
+            Batched => Arc::new(mutex()?.batched(SLICE)),
+            BatchedStored => Arc::new(stored_mutex()?.batched(SLICE)),
+            RobustBatchedStored => Arc::new(stored_mutex()?.robust().batched(SLICE)),
+            Owned => Arc::new(Owner(Arc::new(mutex()?))),
+            Read => Arc::new(Reader(ZkRwLock::new(client, path, 0.into())?)),
+            Write => Arc::new(ZkRwLock::new(client, path, 0)?),
+            StoredWrite => Arc::new(ZkRwLock::stored(client, path, 0)?),
+            RobustWrite => Arc::new(ZkRwLock::new(client, path, 0)?.robust()),
+            RobustStoredWrite => Arc::new(ZkRwLock::stored(client, path, 0)?.robust()),
             Reentrant => Arc::new(reentrant()?),
             StoredReentrant => Arc::new(ZkReentrantMutex::stored(client, path, Cell::new(0))?),
             RobustReentrant => Arc::new(reentrant()?.robust()),
-            SemaphoreOfOne => Arc::new(Semaphore(ZkSemaphore::new(client, path, 1)?, 0.into())),
-            MultiLock => {
-                let second = ZkRwLock::stored(client, &format!("{path}/second"), ())?;
+            Permit => Arc::new(OnePermit(semaphore(1)?, 0.into())),
+            TwoPermits => Arc::new(BothPermits(semaphore(2)?, 0.into())),
+            Multi => {
+                let first = ZkMutex::new(client, &below("a"), 0)?;
+                Arc::new(Pair(first, ZkRwLock::new(client, &below("b"), ())?))
+            }
+            StoredMulti => {
+                let second = ZkRwLock::stored(client, &below("second"), ())?;
                 Arc::new(Pair(mutex()?, second))
             }
         })
-    }
-
-    pub fn is_batched(self) -> bool {
-        matches!(
-            self,
-            BatchedMutex | BatchedStoredMutex | RobustBatchedStoredMutex
-        )
-    }
-
-    /// Where waiters stand in line.
-    pub fn queue(self, path: &str) -> String {
-        match self {
-            SemaphoreOfOne => format!("{path}/locks"),
-            _ => path.to_owned(),
-        }
     }
 }
 
@@ -116,10 +65,23 @@ pub enum Form {
     With(Wait),
 }
 
-pub trait Lock: Send + Sync {
+impl Form {
+    /// For a method that has no other forms.
+    fn into_wait(self) -> Wait {
+        match self {
+            Form::Block => Wait::forever(),
+            Form::Try => Wait::timeout(Duration::ZERO),
+            Form::For(timeout) => Wait::timeout(timeout),
+            Form::Until(deadline) => Wait::until(deadline),
+            Form::With(wait) => wait,
+        }
+    }
+}
+
+pub trait Counter: Send + Sync {
     fn take(&self, form: Form) -> Result<Box<dyn Guard + '_>>;
 
-    /// `None` for a lock that knows no poison.
+    /// `None` for a flavour whose holders cannot poison it.
     fn poison(&self) -> Option<&dyn Poison>;
 
     #[track_caller]
@@ -137,12 +99,18 @@ pub trait Guard {
     fn get(&self) -> u64;
     fn set(&mut self, value: u64);
     fn lease(&self) -> Lease;
+    /// A multi-lock has one for each member.
+    fn leases(&self) -> Vec<Lease> {
+        vec![self.lease()]
+    }
     fn unlock(self: Box<Self>) -> Result<()>;
 }
 
+/// Calls the method that a [`Form`] stands for.
+#[macro_export]
 macro_rules! take {
     ($lock:expr, $form:expr) => {
-        take!($lock, $form, lock try_lock try_lock_for try_lock_until lock_with)
+        $crate::take!($lock, $form, lock try_lock try_lock_for try_lock_until lock_with)
     };
     ($lock:expr, $form:expr, $block:ident $try:ident $for:ident $until:ident $with:ident) => {
         match $form {
@@ -154,11 +122,10 @@ macro_rules! take {
         }
     };
 }
-pub(crate) use take;
 
 macro_rules! lock_with_value {
     ($lock:ident, $guard:ident, $value:ty, $($forms:ident)*) => {
-        impl<S: 'static> Lock for $lock<$value, S> where Self: Send + Sync {
+        impl<S: 'static> Counter for $lock<$value, S> where Self: Send + Sync {
             fn take(&self, form: Form) -> Result<Box<dyn Guard + '_>> {
                 Ok(Box::new(take!(self, form, $($forms)*)?))
             }
@@ -228,18 +195,14 @@ impl<S: 'static> Plain for ZkReentrantMutexGuard<'_, Cell<u64>, S> {
     }
 }
 
-struct Owned(Arc<ZkMutex<u64>>);
+struct Owner(Arc<ZkMutex<u64>>);
 
-impl Lock for Owned {
+impl Counter for Owner {
     fn take(&self, form: Form) -> Result<Box<dyn Guard + '_>> {
-        let wait = match form {
-            Form::Try => return Ok(Box::new(self.0.try_lock()?)),
-            Form::Block => Wait::forever(),
-            Form::For(timeout) => Wait::timeout(timeout),
-            Form::Until(deadline) => Wait::until(deadline),
-            Form::With(wait) => wait,
-        };
-        Ok(Box::new(self.0.lock_owned(wait)?))
+        if matches!(form, Form::Try) {
+            return Ok(Box::new(self.0.try_lock()?));
+        }
+        Ok(Box::new(self.0.lock_owned(form.into_wait())?))
     }
 
     fn poison(&self) -> Option<&dyn Poison> {
@@ -247,9 +210,53 @@ impl Lock for Owned {
     }
 }
 
-struct Semaphore(ZkSemaphore, AtomicU64);
+struct Reader(ZkRwLock<AtomicU64>);
 
-impl Lock for Semaphore {
+impl Counter for Reader {
+    fn take(&self, form: Form) -> Result<Box<dyn Guard + '_>> {
+        let guard = take!(self.0, form, read try_read try_read_for try_read_until read_with)?;
+        Ok(Box::new(guard))
+    }
+
+    fn poison(&self) -> Option<&dyn Poison> {
+        None
+    }
+}
+
+impl Guard for ZkRwLockReadGuard<'_, AtomicU64> {
+    fn get(&self) -> u64 {
+        self.load(SeqCst)
+    }
+
+    fn set(&mut self, value: u64) {
+        self.store(value, SeqCst);
+    }
+
+    fn lease(&self) -> Lease {
+        ZkRwLockReadGuard::lease(self)
+    }
+
+    fn unlock(self: Box<Self>) -> Result<()> {
+        ZkRwLockReadGuard::unlock(*self)
+    }
+}
+
+struct BothPermits(ZkSemaphore, AtomicU64);
+
+impl Counter for BothPermits {
+    fn take(&self, form: Form) -> Result<Box<dyn Guard + '_>> {
+        let permits = self.0.acquire_many(2, form.into_wait())?;
+        Ok(Box::new((permits, &self.1)))
+    }
+
+    fn poison(&self) -> Option<&dyn Poison> {
+        None
+    }
+}
+
+struct OnePermit(ZkSemaphore, AtomicU64);
+
+impl Counter for OnePermit {
     fn take(&self, form: Form) -> Result<Box<dyn Guard + '_>> {
         let permit = take!(self.0, form, acquire try_acquire try_acquire_for try_acquire_until acquire_with)?;
         Ok(Box::new((permit, &self.1)))
@@ -278,9 +285,12 @@ impl Guard for (ZkPermit, &AtomicU64) {
     }
 }
 
-struct Pair(ZkMutex<u64>, ZkRwLock<(), Stored>);
+struct Pair<S: 'static>(ZkMutex<u64>, ZkRwLock<(), S>);
 
-impl Lock for Pair {
+impl<S: 'static> Counter for Pair<S>
+where
+    Self: Send + Sync,
+{
     fn take(&self, form: Form) -> Result<Box<dyn Guard + '_>> {
         let both = ZkMultiLock::new((&self.1, &self.0))?;
         Ok(Box::new(take!(both, form)?))
@@ -291,7 +301,7 @@ impl Lock for Pair {
     }
 }
 
-impl Poison for Pair {
+impl<S: 'static> Poison for Pair<S> {
     fn is_set(&self) -> bool {
         self.0.is_poisoned() || self.1.is_poisoned()
     }
@@ -302,7 +312,7 @@ impl Poison for Pair {
     }
 }
 
-impl Guard for (ZkRwLockWriteGuard<'_, (), Stored>, ZkMutexGuard<'_, u64>) {
+impl<S: 'static> Guard for (ZkRwLockWriteGuard<'_, (), S>, ZkMutexGuard<'_, u64>) {
     fn get(&self) -> u64 {
         *self.1
     }
@@ -315,8 +325,11 @@ impl Guard for (ZkRwLockWriteGuard<'_, (), Stored>, ZkMutexGuard<'_, u64>) {
         self.1.lease()
     }
 
+    fn leases(&self) -> Vec<Lease> {
+        vec![self.1.lease(), self.0.lease()]
+    }
+
     fn unlock(self: Box<Self>) -> Result<()> {
-        self.0.unlock()?;
-        self.1.unlock()
+        self.0.unlock().and(self.1.unlock())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::{fs, process};
+use std::{env, fs, process};
 
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, date_time_ymd};
 use zklock::Tls;
@@ -105,7 +105,9 @@ pub fn secure(builder: ServerBuilder, store: &Path, client_auth: &str) -> Server
 }
 
 pub fn file(text: impl AsRef<[u8]>) -> PathBuf {
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("pki-{}", process::id()));
+    // Cargo tells a library of no temporary directory, but the test program is in `target/` too.
+    let program = env::current_exe().unwrap();
+    let directory = program.with_file_name(format!("pki-{}", process::id()));
     fs::create_dir_all(&directory).unwrap();
     let path = directory.join(&unique_path("pem")[1..]);
     fs::write(&path, text).unwrap();

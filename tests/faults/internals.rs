@@ -1,14 +1,16 @@
 //! Faults of the `zookeeper` crate that show only in the process's own sockets and memory.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs;
 use std::net::TcpStream;
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
-use zklock::{Client, Wait};
+use zklock::testing::FaultProxy;
+use zklock::{Cancel, Client, ErrorKind};
 
-use crate::common::{self, Child, server};
-use crate::stage::{Kind, LONG, Site, connect, each};
+use crate::common::{self, Child, Observer, PATIENCE, eventually, server, unique_path};
+use crate::stage::{Kind, LONG, Task, connect, failure, patiently};
 
 /// Copies of this process's descriptors, as sockets. Those that are none fail every call.
 fn own_sockets() -> impl Iterator<Item = TcpStream> {
@@ -32,37 +34,65 @@ fn the_connection_to_the_server_does_not_hold_back_small_requests() {
     assert!(socket.nodelay().unwrap());
 }
 
-fn resident_kilobytes() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    line.unwrap().trim_end_matches("kB").trim().parse().unwrap()
+/// Counts the bytes that are allocated. Resident memory would also grow with the pages of a buffer
+/// as they are first touched, and only a very large leak would stand out from that.
+struct Counting(AtomicUsize);
+
+#[global_allocator]
+static HEAP: Counting = Counting(AtomicUsize::new(0));
+
+// SAFETY: both methods pass their arguments on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.0.fetch_add(layout.size(), Relaxed);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        self.0.fetch_sub(layout.size(), Relaxed);
+        unsafe { System.dealloc(pointer, layout) }
+    }
 }
 
 #[test]
 fn watches_that_never_fire_are_not_kept() {
+    const WARM_UP: usize = 10;
+    const ROUNDS: usize = 60;
+    /// Whatever is kept for a watch holds its path.
+    const PATH_BYTES: usize = 3900;
+
     let Some(parent) = common::parent() else {
-        let site = Site::new();
-        let args = [server().address(), &site.path];
-        // One arena, so that memory which is freed is also used again.
-        let child = Child::spawn_with("client", &args, |c| _ = c.env("MALLOC_ARENA_MAX", "1"));
+        let child = Child::spawn("client", &[server().address(), &unique_path("watches")]);
+        // So each round has a deadline, and a slow machine may take its time over the whole.
+        (0..WARM_UP + ROUNDS).for_each(|_| child.expect("abandoned"));
         return child.finish();
     };
-    let [holder, waiter] = ["holder", "waiter"].map(|name| connect(&parent.args[0], LONG, name));
-    // Whatever is kept for a watch holds its path, so 800 of them would come to over 3 MB.
-    let directory = format!("{}/{}", parent.args[1], "x".repeat(3900));
-    let abandon_watches = |rounds: usize| {
-        let (holder, waiter, directory) = (holder.clone(), waiter.clone(), directory.clone());
-        each(0..8, move |thread| {
-            let path = format!("{directory}{thread}");
-            let [ours, theirs] = [&waiter, &holder].map(|c| Kind::Mutex.open(c, &path));
-            for _ in 0..rounds {
-                let _held = theirs.hold();
-                let wait = Wait::timeout(Duration::from_millis(25));
-                assert!(ours.acquire(wait).is_err());
-            }
-        });
-        resident_kilobytes()
+    let (address, root) = (&parent.args[0], &parent.args[1]);
+    let path = format!("{root}/{}", "x".repeat(PATH_BYTES));
+    let (proxy, observer) = (
+        FaultProxy::start(address).unwrap(),
+        Observer::connect(address),
+    );
+    let ours = Kind::Mutex.open(&connect(proxy.address(), LONG, "waiter"), &path);
+    let theirs = Kind::Mutex.open(&connect(address, LONG, "holder"), &path);
+    let requests = proxy.requests();
+
+    let abandon_a_watch = |_| {
+        let _held = theirs.hold();
+        let holder = observer.queue(&path).remove(0);
+        let cancel = Cancel::new();
+        let (lock, wait) = (ours.clone(), patiently().cancel_on(&cancel));
+        let waiter = Task::spawn(move || failure(lock.acquire(wait)));
+        // A short timeout in place of this could run out before there was a watch to keep.
+        while requests.recv_timeout(PATIENCE).unwrap().path() != holder {}
+        cancel.cancel();
+        assert_eq!(waiter.join(), ErrorKind::Cancelled);
+        eventually("the waiter has left", || observer.queue(&path).len() == 1);
+        parent.say("abandoned");
     };
-    let (warm, later) = (abandon_watches(20), abandon_watches(100));
-    assert!(later < warm + 2000, "grew from {warm} to {later} kB");
+    (0..WARM_UP).for_each(abandon_a_watch);
+    let warm = HEAP.0.load(Relaxed);
+    (0..ROUNDS).for_each(abandon_a_watch);
+    let grown = HEAP.0.load(Relaxed).saturating_sub(warm);
+    assert!(grown < ROUNDS * PATH_BYTES / 2, "grew by {grown} bytes");
 }

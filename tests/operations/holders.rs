@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 use zklock::testing::FaultProxy;
 use zklock::{Cancel, Client, Contender, ErrorKind, Wait, Watcher, ZkMutex, ZkRwLock};
 
-use crate::common::{eventually, proxy, server, unique_path, watches_under};
+use crate::common::{PATIENCE, eventually, proxy, server, unique_path, watches_under};
 use crate::people::named;
 use crate::support::*;
 
@@ -25,12 +25,17 @@ fn it_follows_the_holder_and_not_the_waiters() {
     let [ann, standby] = [&named("Ann"), &bo].map(|it| ZkMutex::new(it, &path, ()).unwrap());
     let guard = ann.lock().unwrap();
     assert_eq!(next(&mut watcher).as_deref(), Some("Ann"));
+    let (entering, entered) = crossbeam_channel::bounded(1);
     let standby = queued(&path, move || {
-        standby.lock().unwrap().lease().ended().recv()
+        let guard = standby.lock().unwrap();
+        entering.send(()).unwrap();
+        guard.lease().ended().recv()
     });
     fails(watcher.changed(Wait::no_wait()), ErrorKind::WouldBlock);
     drop(guard);
     assert_eq!(next(&mut watcher).as_deref(), Some("Bo"));
+    // The watcher may know before Bo does, and a close would then end Bo's wait.
+    entered.recv_timeout(PATIENCE).unwrap();
     bo.close();
     assert_eq!(next(&mut watcher), None);
     finish(standby).unwrap();

@@ -104,3 +104,39 @@ pub(crate) fn now(report: impl FnOnce()) {
         report();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_that_is_being_queued_does_not_pass_for_another_client() {
+        // No thread runs here. A message in `ended` stands for its end, and shows who waited for it.
+        let (end, ended) = crossbeam_channel::bounded(1);
+        end.send(()).unwrap();
+        let of_last_client = Arc::new(Reporter {
+            reports: None,
+            ended: ended.clone(),
+            process: Process::current(),
+        });
+
+        // What `later` holds while it queues a report.
+        let (current, handle) = (CURRENT.lock(), of_last_client.clone());
+        let (closing, closed) = crossbeam_channel::bounded::<()>(0);
+        let closer = thread::spawn(move || {
+            closing.send(()).unwrap();
+            of_last_client.finish();
+        });
+        closed.recv().unwrap();
+        // Time for a `finish` that ignores the lock to return.
+        let _ = closed.recv_timeout(Duration::from_millis(200));
+        drop(handle);
+        drop(current);
+
+        closer.join().unwrap();
+        assert!(
+            ended.is_empty(),
+            "the close did not wait for the last lines"
+        );
+    }
+}

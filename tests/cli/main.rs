@@ -5,6 +5,7 @@
 
 use kit::{common, pki};
 
+mod early_loss;
 mod files;
 mod flock;
 mod holder;

@@ -12,6 +12,7 @@ mod inspection;
 mod listeners;
 mod loggers;
 mod node_limit;
+mod orphan_search;
 mod proxy;
 mod queue;
 mod refusals;

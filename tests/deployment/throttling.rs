@@ -1,13 +1,14 @@
 //! An overloaded server answers "throttled" to a request that it has not carried out.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use zklock::{End, ZkBarrier, ZkCondvar, ZkMutex, ZkRwLock, ZkRwLockWriteGuard, ZkSemaphore};
+use zklock::{End, Wait, ZkBarrier, ZkCondvar, ZkMutex, ZkRwLock, ZkRwLockWriteGuard, ZkSemaphore};
 
-use crate::common::{PATIENCE, eventually, observer, unique_path};
+use crate::common::{self, PATIENCE, eventually, observer, unique_path};
 use crate::stage::*;
 
 const THROTTLED: i32 = -127;
+const DELETE: i32 = 2;
 const PING: i32 = 11;
 
 /// Throttles about one request in `one_in`. The server never throttles a ping.
@@ -108,4 +109,33 @@ fn a_server_that_throttles_a_new_connection_for_good_is_given_up() {
     let builder = zklock::Client::builder(&tap.address).session_timeout(SHORT);
     let _client = builder.connect_lazy().unwrap();
     eventually("it dials again", || tap.counts().connections > 1);
+}
+
+#[test]
+fn a_throttled_eviction_does_not_give_the_holder_its_time_to_answer_again() {
+    const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
+    let (tap, proxy, path) = (tap(), common::proxy(), directory("throttled"));
+    let silent = mutex(&connect(proxy.address(), LONG), &path);
+    let _held = silent.lock().unwrap();
+    proxy.silence();
+
+    // Only a delete that follows a throttled one sooner than that gets through.
+    let mut previous: Option<Instant> = None;
+    tap.treat(move |request| {
+        if request.opcode() != DELETE {
+            return Treatment::Pass;
+        }
+        match previous.replace(Instant::now()) {
+            Some(previous) if previous.elapsed() < TIME_TO_ANSWER => Treatment::Pass,
+            _ => Treatment::Refuse(THROTTLED),
+        }
+    });
+    let operator = connect(&tap.address, LONG);
+    let holder = operator.contenders(&path).unwrap().remove(0);
+    let was_there = operator.evict_with(&path, &holder, Wait::timeout(LONG / 2));
+    let left = nodes(&path);
+    proxy.heal();
+    assert!(was_there.unwrap());
+    assert_eq!(left, [""; 0]);
+    assert!(tap.counts().treated > 0);
 }

@@ -1,6 +1,6 @@
 //! Host names whose addresses are several, or change, as they do on Kubernetes.
 //!
-//! This is a target of its own because it replaces the resolver of its process.
+//! This is a target of its own because it replaces the resolver of its process, and its `connect`.
 
 #![cfg(target_os = "linux")]
 
@@ -10,6 +10,7 @@ mod resolver;
 mod service;
 
 mod moving;
+mod pause;
 mod several;
 
 use std::time::Duration;

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use kit::support::in_parallel;
 use zklock::testing::Server;
 use zklock::{Client, ErrorKind, State};
 
@@ -32,7 +33,7 @@ impl Stranger {
             let server = Server::start().unwrap();
             let observer = Observer::connect(server.address());
             // More than all the tests here make on the shared server.
-            (0..3000).for_each(|_| observer.set_data("/", b""));
+            in_parallel(30, |_| (0..100).for_each(|_| observer.set_data("/", b"")));
             server
         });
         match self {

@@ -19,6 +19,8 @@ use crate::pki::{self, CA, Identity, MUTUAL, presenting, trusting};
 use crate::users::anonymous;
 
 const HOST: &str = "127.0.0.1";
+/// keytool is over before the JVM's full compiler could pay for itself.
+const QUICK_START: [&str; 2] = ["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC"];
 const VERSIONS: [&str; 2] = ["TLSv1.2", "TLSv1.3"];
 
 fn connect(server: &Server, tls: Tls) -> zklock::Result<u32> {
@@ -93,6 +95,7 @@ impl KeyStore {
         let bin = env::var_os("JAVA_HOME").map(|home| Path::new(&home).join("bin"));
         let mut keytool = Command::new(bin.unwrap_or_default().join("keytool"));
         keytool
+            .args(QUICK_START)
             .args(command.split(' '))
             .args(["-storepass", "password"]);
         let output = keytool.current_dir(&self.0).output().unwrap();
@@ -227,9 +230,9 @@ fn the_command_in_the_error_mends_the_certificate_of_zookeepers_own_recipe() {
 fn p521_is_explained_in_a_server_and_in_its_authority() {
     let options = format!("-keyalg EC -groupname secp521r1 -dname cn=big -ext san=IP:{HOST}");
     let p521 = KeyStore::generate(&format!("{options} -ext bc:c"));
-    let words = ["P-521", "openssl genpkey"];
+    let (trusted, words) = (p521.trusted(), ["P-521", "openssl genpkey"]);
     for version in VERSIONS {
-        assert_refused(&start(p521.server(), version), p521.trusted(), &words);
+        assert_refused(&start(p521.server(), version), trusted.clone(), &words);
     }
 
     let key = KeyPair::generate().unwrap();
@@ -247,7 +250,7 @@ fn p521_is_explained_in_a_server_and_in_its_authority() {
             pki::secure(Server::builder(), &identity.store(), "none"),
             version,
         );
-        assert_refused(&server, p521.trusted(), &words);
+        assert_refused(&server, trusted.clone(), &words);
     }
 }
 

@@ -48,10 +48,12 @@ pub fn unique_path(label: &str) -> String {
 /// Waits until `holds`, or panics with `what` after [`PATIENCE`].
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let start = Instant::now();
     while !holds() {
-        assert!(Instant::now() < deadline, "never happened: {what}");
-        thread::sleep(Duration::from_millis(10));
+        let waited = start.elapsed();
+        assert!(waited < PATIENCE, "never happened: {what}");
+        // Most conditions ask the server, so a long wait asks less often.
+        thread::sleep((waited / 4).clamp(Duration::from_millis(3), Duration::from_millis(50)));
     }
 }
 

@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use kit::support::fails;
 use zklock::testing::{FaultProxy, Server};
-use zklock::{Acl, Client, ErrorKind, Retry, Tls, ZkMutex};
+use zklock::{Acl, Client, ClientBuilder, ErrorKind, Retry, Tls, ZkMutex};
 
 use crate::checks::assert_fails;
-use crate::common::{self, PATIENCE, unique_path};
+use crate::common::{self, PATIENCE, eventually, unique_path};
 use crate::pki::{self, Authority, CA, Identity, MUTUAL, presenting, trusting};
 use crate::users::{alice, anonymous};
 
@@ -135,18 +136,33 @@ fn a_missing_expired_or_foreign_client_certificate_is_refused() {
     }
 }
 
+/// Only the timeout ends such a connect, so it is short. A starved server may not have reacted by
+/// then, and is given another try.
+#[track_caller]
+fn assert_blames_tls(builder: impl Fn() -> ClientBuilder) {
+    let connect = || {
+        builder()
+            .connection_timeout(Duration::from_secs(3))
+            .connect()
+    };
+    eventually("the error speaks of TLS", || {
+        let text = fails(connect(), ErrorKind::Unavailable).to_string();
+        let is_silent = text.contains("no answer");
+        assert!(is_silent || text.contains("TLS"), "{text}");
+        text.contains("TLS")
+    });
+}
+
 #[test]
 fn plain_text_to_a_tls_port_says_so() {
-    let builder = Client::builder(by_address(&ONE_WAY));
-    let outcome = builder.connection_timeout(Duration::from_secs(3)).connect();
-    assert_fails(outcome, ErrorKind::Unavailable, &["TLS"]);
+    let address = by_address(&ONE_WAY);
+    assert_blames_tls(|| Client::builder(address));
 }
 
 #[test]
 fn tls_to_a_plain_port_says_so_and_never_falls_back() {
-    let builder = Client::builder(common::server().address()).tls(trusting());
-    let outcome = builder.connection_timeout(Duration::from_secs(3)).connect();
-    assert_fails(outcome, ErrorKind::Unavailable, &["TLS"]);
+    let address = common::server().address();
+    assert_blames_tls(|| Client::builder(address).tls(trusting()));
 }
 
 #[test]

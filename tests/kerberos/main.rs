@@ -1,6 +1,6 @@
 //! Kerberos against a real KDC and real servers. `.ci/kerberos` installs what this needs.
 
-use kit::{checks, common, pki, sasl_suite};
+use kit::{checks, common, sasl_suite};
 
 mod login;
 mod new_key;

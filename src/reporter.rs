@@ -105,7 +105,7 @@ pub(crate) fn now(report: impl FnOnce()) {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(model)))]
 mod tests {
     use super::*;
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use zklock::{ErrorKind, Result, ZkMultiLock, ZkMutex, ZkMutexGuard, ZkOnceLock, ZkReentrantMutex};
 
 use crate::common::{observer, unique_path};
-use crate::flavour::each_flavour;
+use crate::subject::each_flavour;
 use crate::support::*;
 
 fn nested(depth: usize) -> Value {

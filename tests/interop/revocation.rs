@@ -2,7 +2,7 @@
 
 use zklock::{Contender, Lease, ZkMutex, ZkRwLock};
 
-use crate::common::{PATIENCE, eventually, unique_path};
+use crate::common::{PATIENCE, eventually, observer, unique_path};
 use crate::ours::{CLIENT, Ours};
 use crate::peer::{CURATOR, TheirLock};
 
@@ -78,6 +78,43 @@ fn our_holder_hears_curators_revoker() {
     let theirs = curator("writeLock");
     let lock = ZkRwLock::new(&CLIENT, &theirs.path, ()).unwrap();
     hears_curator(&theirs, lock.write().unwrap(), |guard| guard.lease());
+}
+
+#[test]
+fn the_peer_revokes_with_the_code_in_the_manual() {
+    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    let mut blocks = include_str!("../../docs/interop.md").split("```");
+    let code = blocks.find_map(|block| {
+        let code = block.strip_prefix("java")?;
+        code.contains("attemptRevoke").then_some(code)
+    });
+    assert!(words(include_str!("peers/CuratorPeer.java")).contains(&words(code.unwrap())));
+}
+
+#[test]
+fn curators_revoker_spares_the_value_and_the_poison_mark_of_a_held_or_a_free_lock() {
+    for kind in ["InterProcessMutex", "writeLock"] {
+        let theirs = curator(kind);
+        let [value, mark] = ["_value", "_poison"].map(|name| format!("{}/{name}", theirs.path));
+        if kind == "writeLock" {
+            let lock = ZkRwLock::stored(&CLIENT, &theirs.path, 0).unwrap();
+            *lock.write().unwrap() = 7;
+            hears_curator(&theirs, lock.write().unwrap(), |guard| guard.lease());
+        } else {
+            let mutex = ZkMutex::stored(&CLIENT, &theirs.path, 0).unwrap();
+            *mutex.lock().unwrap() = 7;
+            hears_curator(&theirs, mutex.lock().unwrap(), |guard| guard.lease());
+        }
+
+        theirs.send(&["revoke-first"]);
+        theirs.succeeds();
+        assert_eq!(observer().data(&value).unwrap(), b"7");
+
+        observer().create(&mark, b"someone");
+        theirs.send(&["revoke-first"]);
+        theirs.succeeds();
+        assert_eq!(observer().data(&mark).unwrap(), b"someone");
+    }
 }
 
 #[test]

@@ -99,7 +99,7 @@ public class CuratorPeer {
                 revocations.acquire();
                 return true;
             case "revoke-first":
-                Revoker.attemptRevoke(client, ((InterProcessMutex) lock).getParticipantNodes().iterator().next());
+                revokeFirst(client, (InterProcessMutex) lock);
                 return true;
             case "increment":
                 Path file = Path.of(words[1]);
@@ -113,6 +113,17 @@ public class CuratorPeer {
                 return true;
             default:
                 throw new IllegalArgumentException(words[0]);
+        }
+    }
+
+    /** The code of docs/interop.md. A test checks that it is the same. */
+    static void revokeFirst(CuratorFramework client, InterProcessMutex mutex) throws Exception {
+        // Ask the holder, if there is one. This takes the node's path, not the lock's.
+        for (String node : mutex.getParticipantNodes()) {
+            if (node.matches(".*(-lock-|__READ__|__WRIT__)[0-9]{10}")) {
+                Revoker.attemptRevoke(client, node);
+                break;
+            }
         }
     }
 

@@ -5,14 +5,21 @@ use kit::{common, stage};
 mod cleanup;
 mod connect_string;
 mod deadlines;
+mod doubt;
+mod downgrade;
 #[cfg(target_os = "linux")]
 mod fork;
+mod hand_over;
 mod inspection;
+mod lag;
 #[cfg(target_os = "linux")]
 mod listeners;
 mod loggers;
+mod many_locks;
+mod multi_lock;
 mod node_limit;
 mod orphan_search;
+mod overtaking;
 mod proxy;
 mod queue;
 mod refusals;
@@ -22,3 +29,4 @@ mod session_timeout;
 mod strays;
 mod thread_locals;
 mod throttling;
+mod zxid;

@@ -1,6 +1,7 @@
 //! A directory's sequence runs out, on a real server that starts from a prepared snapshot.
 
 mod snapshot;
+mod version;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -41,11 +42,17 @@ static WORN: LazyLock<Worn> = LazyLock::new(|| {
     }
     prepare("/value".to_owned(), i32::MAX - 3);
     prepare("/warned".to_owned(), WARNED - 1);
+    let mut values = Vec::new();
+    for start in version::STARTS {
+        prepare(format!("/version{start}"), 1);
+        values.push((format!("/version{start}/_value"), start));
+    }
 
     let data = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("worn-{}", process::id()));
     let snapshots = data.join("version-2");
     fs::create_dir_all(&snapshots).unwrap();
-    fs::write(snapshots.join("snapshot.0"), snapshot::with(&directories)).unwrap();
+    let snapshot = snapshot::with(&directories, &values);
+    fs::write(snapshots.join("snapshot.0"), snapshot).unwrap();
     let server = Server::builder().data_from(&data).start();
     fs::remove_dir_all(data).unwrap();
     let server = server.unwrap();

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
@@ -23,6 +23,10 @@ const QUIET: Duration = Duration::from_millis(40);
 pub struct Request(pub Vec<u8>);
 
 impl Request {
+    pub fn xid(&self) -> i32 {
+        int(&self.0, 0)
+    }
+
     pub fn opcode(&self) -> i32 {
         int(&self.0, 4)
     }
@@ -53,6 +57,8 @@ pub enum Treatment {
     Replace(Request),
     /// Answers it, in its turn, with this error code. The server does not carry it out.
     Refuse(i32),
+    /// Answers it at once with this error code, ahead of any earlier replies, and hangs up.
+    Reject(i32),
     /// Neither sends nor answers it.
     Swallow,
     /// Closes the connection, and keeps the request for [`Tap::send_withheld`].
@@ -71,6 +77,7 @@ pub struct Counts {
     /// The requests that were not simply passed on.
     pub treated: usize,
     pub reply_bytes: usize,
+    pub largest_reply: usize,
     /// Counted only in [lock step](Tap::lock_step).
     pub round_trips: usize,
 }
@@ -89,6 +96,8 @@ struct State {
     target: String,
     treat: Option<Treat>,
     longest_timeout: Option<Duration>,
+    hidden_timeout: Option<Duration>,
+    handshakes: Vec<(Instant, i64)>,
     lock_step: bool,
     withheld: Option<Request>,
     connections: Vec<Arc<Connection>>,
@@ -102,6 +111,8 @@ struct Connection {
     sending: Mutex<()>,
     unanswered: Mutex<Vec<Sent>>,
     last_request: Mutex<Instant>,
+    /// The timeout to tell the client, in place of the one that the server grants.
+    shown_timeout: OnceLock<i32>,
 }
 
 struct Sent {
@@ -164,6 +175,17 @@ impl Tap {
         self.state.lock().longest_timeout = Some(longest);
     }
 
+    /// Has the server keep later sessions for `timeout`, while their clients are granted what they
+    /// ask for. Such a session goes on working after its client must take it for expired.
+    pub fn prolong_sessions(&self, timeout: Duration) {
+        self.state.lock().hidden_timeout = Some(timeout);
+    }
+
+    /// When each handshake came, and the last zxid that it claimed to have seen.
+    pub fn handshakes(&self) -> Vec<(Instant, i64)> {
+        self.state.lock().handshakes.clone()
+    }
+
     /// From now on, holds the replies back until the client has sent all that it will send without
     /// them. Each such batch is one round trip, however fast or slow the machine is.
     pub fn lock_step(&self) {
@@ -209,6 +231,7 @@ impl Tap {
             sending: Mutex::default(),
             unanswered: Mutex::default(),
             last_request: Mutex::new(Instant::now()),
+            shown_timeout: OnceLock::new(),
         });
         connection.client.set_nodelay(true)?;
         connection.server.set_nodelay(true)?;
@@ -237,7 +260,12 @@ impl Tap {
         let mut state = self.state.lock();
         let (timeout, session) = (12..16, 16..24);
         state.counts.new_sessions += usize::from(handshake[session] == [0; 8]);
-        if let Some(longest) = state.longest_timeout {
+        let zxid_seen = i64::from_be_bytes(handshake[4..12].try_into().unwrap());
+        state.handshakes.push((Instant::now(), zxid_seen));
+        if let Some(hidden) = state.hidden_timeout {
+            let _ = connection.shown_timeout.set(int(&handshake, timeout.start));
+            handshake[timeout].copy_from_slice(&(hidden.as_millis() as i32).to_be_bytes());
+        } else if let Some(longest) = state.longest_timeout {
             let asked = int(&handshake, timeout.start).min(longest.as_millis() as i32);
             handshake[timeout].copy_from_slice(&asked.to_be_bytes());
         }
@@ -256,6 +284,11 @@ impl Tap {
                     let (xid, root) = (&request.0[..4], b"\0\0\0\x01/\0");
                     let read = [xid, &EXISTS.to_be_bytes(), root].concat();
                     connection.send(&read, is_work, Some(code))?;
+                }
+                Treatment::Reject(code) => {
+                    let (xid, no_zxid) = (&request.0[..4], (-1i64).to_be_bytes());
+                    let reply = [xid, &no_zxid, &code.to_be_bytes()].concat();
+                    return write_frame(&connection.client, &reply);
                 }
                 Treatment::Swallow => {}
                 Treatment::Withhold => return Ok(()),
@@ -292,6 +325,9 @@ impl Tap {
             let bytes: Vec<u8> = batch.iter().flat_map(|r| framed(&r.frame)).collect();
             let mut state = self.state.lock();
             state.counts.reply_bytes += bytes.len();
+            for reply in &batch {
+                state.counts.largest_reply = state.counts.largest_reply.max(reply.frame.len());
+            }
             state.counts.round_trips += usize::from(lock_step && batch.iter().any(|r| r.is_work));
             drop(state);
             (&connection.client).write_all(&bytes)?;
@@ -313,7 +349,11 @@ impl Connection {
 
     fn read_replies(&self, replies: Sender<Reply>) -> io::Result<()> {
         let pass = |frame, is_work| replies.send(Reply { frame, is_work });
-        let handshake = read_frame(&self.server)?;
+        let mut handshake = read_frame(&self.server)?;
+        let is_granted = int(&handshake, 4) > 0;
+        if let Some(timeout) = self.shown_timeout.get().filter(|_| is_granted) {
+            handshake[4..8].copy_from_slice(&timeout.to_be_bytes());
+        }
         let _ = pass(handshake, false);
         loop {
             let mut frame = read_frame(&self.server)?;

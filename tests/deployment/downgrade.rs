@@ -1,11 +1,12 @@
 //! A writer downgrades while an operator evicts it, or asks it to release.
 
 use crossbeam_channel::{bounded, unbounded};
-use zklock::{Client, Contender, End, ZkRwLock, ZkRwLockWriteGuard};
+use zklock::{Client, Contender, End, Lease, Result, ZkRwLock, ZkRwLockWriteGuard};
 
 use crate::common::{PATIENCE, eventually, observer};
 use crate::stage::*;
 
+const DELETE: i32 = 2;
 const GET_DATA: i32 = 4;
 const SET_DATA: i32 = 5;
 const THROTTLED: i32 = -127;
@@ -37,16 +38,21 @@ fn a_writer_that_was_evicted_unawares_is_no_reader_either() {
 
     let reader = ZkRwLockWriteGuard::downgrade(writer);
     assert!(!reader.as_ref().is_ok_and(|it| it.lease().is_held()));
+    drop(reader);
     await_queue(&path, 0);
 }
 
-#[test]
-fn an_eviction_follows_a_writer_that_downgrades_just_before_it_is_told() {
+/// The writer downgrades after `operation` has read its node, and before it writes to it. `check`
+/// gets the lock's path and the reader's lease, once the operation has returned true.
+fn downgrade_during(
+    operation: fn(&Client, &str, &Contender) -> Result<bool>,
+    check: impl FnOnce(&str, Lease),
+) {
     let (tap, path) = (tap(), directory("downgrade"));
     let lock = ZkRwLock::new(&client(), &path, ()).unwrap();
     let writer = lock.write().unwrap();
     let operator = connect(&tap.address, LONG);
-    let (evicted, directory) = (holder(&operator, &path), path.clone());
+    let (target, directory) = (holder(&operator, &path), path.clone());
     let ((arrive, arrived), (proceed, gate)) = (unbounded(), bounded::<()>(0));
     tap.treat(move |request| {
         if request.opcode() == SET_DATA {
@@ -56,13 +62,27 @@ fn an_eviction_follows_a_writer_that_downgrades_just_before_it_is_told() {
         Treatment::Pass
     });
 
-    let eviction = Task::spawn(move || operator.evict(&directory, &evicted));
+    let call = Task::spawn(move || operation(&operator, &directory, &target));
     arrived.recv_timeout(PATIENCE).unwrap();
     let reader = ZkRwLockWriteGuard::downgrade(writer).unwrap();
     drop(proceed);
-    assert!(eviction.join().unwrap());
-    assert_eq!(observer().queue(&path), [""; 0]);
-    assert_eq!(reader.lease().ended().recv_timeout(PROMPT), Ok(End::Lost));
+    assert!(call.join().unwrap());
+    check(&path, reader.lease());
+}
+
+#[test]
+fn an_eviction_follows_a_writer_that_downgrades_just_before_it_is_told() {
+    downgrade_during(Client::evict, |path, lease| {
+        assert_eq!(observer().queue(path), [""; 0]);
+        assert_eq!(lease.ended().recv_timeout(PROMPT), Ok(End::Lost));
+    });
+}
+
+#[test]
+fn a_request_follows_a_writer_that_downgrades_just_before_it_is_told() {
+    downgrade_during(Client::request_release, |_, lease| {
+        assert_eq!(lease.release_requested().recv_timeout(PROMPT), Ok(()));
+    });
 }
 
 #[test]
@@ -94,4 +114,36 @@ fn a_request_that_the_writer_has_yet_to_hear_reaches_the_reader() {
     let requested = reader.lease().release_requested();
     assert_eq!(requested.recv_timeout(PROMPT), Ok(()));
     reader.unlock().unwrap();
+}
+
+#[test]
+fn a_request_reaches_the_reader_although_the_writers_delete_is_throttled() {
+    let (tap, operator, path) = (tap(), client(), directory("downgrade"));
+    // Until two deletes have been refused, the writer cannot read its node either.
+    let mut deletes = 0;
+    tap.treat(move |request| {
+        let is_chosen = matches!(request.opcode(), DELETE | GET_DATA);
+        if deletes < 2 && is_chosen && request.contains("__WRIT__") {
+            deletes += usize::from(request.opcode() == DELETE);
+            return Treatment::Refuse(THROTTLED);
+        }
+        Treatment::Pass
+    });
+    let lock = ZkRwLock::new(&connect(&tap.address, LONG), &path, ()).unwrap();
+    let writer = lock.write().unwrap();
+    let asked = holder(&operator, &path);
+    assert!(operator.request_release(&path, &asked).unwrap());
+
+    let reader = ZkRwLockWriteGuard::downgrade(writer).unwrap();
+    let requested = reader.lease().release_requested();
+    assert_eq!(requested.recv_timeout(PROMPT), Ok(()));
+}
+
+#[test]
+fn a_robust_writer_that_downgrades_leaves_no_poison() {
+    let path = directory("downgrade");
+    let lock = ZkRwLock::new(&client(), &path, ()).unwrap().robust();
+    let reader = ZkRwLockWriteGuard::downgrade(lock.write().unwrap());
+    reader.unwrap().unlock().unwrap();
+    assert_eq!(observer().children(&path), [""; 0]);
 }

@@ -4,7 +4,7 @@ use log::LevelFilter;
 use zklock::testing::{FaultProxy, Server};
 use zklock::{End, State};
 
-use crate::common::{Child, eventually, logs, parent};
+use crate::common::{Child, eventually, logs, parent, proxy};
 use crate::stage::*;
 
 /// The zxids of the handshakes that reach the two taps during `work`, in order, each with its tap.
@@ -58,6 +58,25 @@ fn a_server_that_is_behind_is_believed_only_when_no_other_is_left() {
         matches!(handshakes[..], [(0, 1..), (1, 1..), (_, 0), ..]),
         "{handshakes:?}"
     );
+}
+
+#[test]
+fn a_silent_address_does_not_hold_up_the_verdict_of_a_server_that_is_behind() {
+    let (behind, silent) = (Server::start().unwrap(), proxy());
+    let mut taps = [tap(), tap()];
+    let client = connect(&format!("{},{}", taps[0].address, taps[1].address), LONG);
+    taps.sort_by_key(|tap| tap.counts().connections);
+    let [unused, used] = &taps;
+    let lock = mutex(&client, &directory("zxid"));
+    let guard = lock.lock().unwrap();
+
+    silent.silence();
+    unused.retarget(behind.address());
+    used.retarget(silent.address());
+    used.reset();
+    // Half of what a silent server is given otherwise.
+    let end = guard.lease().ended().recv_timeout(LONG / 12);
+    assert_eq!(end, Ok(End::Lost));
 }
 
 #[test]

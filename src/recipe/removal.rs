@@ -146,8 +146,10 @@ impl Removal {
 
 impl Cleanup for Removal {
     fn begin(&mut self, epoch: Epoch) -> Vec<Request> {
+        // A thread that has been descheduled may come with an epoch from before the node's session.
+        let has_session_ended = self.sent_in.is_none_or(|session| session < epoch.session);
         let watch = match &self.found {
-            _ if self.sent_in != Some(epoch.session) => return self.begin_epilogue(epoch),
+            _ if has_session_ended => return self.begin_epilogue(epoch),
             Some(watch) if watch.is_gone() => return self.begin_epilogue(epoch),
             Some(watch) => watch,
             // The listing follows the create, so it shows the node if there is one.

@@ -9,6 +9,7 @@
 //! - `runs` let the seed choose the primitives and the faults, and hand the history to the checker.
 //!
 //! A failure names its seed. `MODEL_SEEDS=17..18` replays it, and a wider range searches longer.
+//! `MODEL_TRACE=1` also prints every request and reply.
 
 #![warn(dead_code, unused_imports)]
 

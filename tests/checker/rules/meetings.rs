@@ -41,7 +41,7 @@ fn check_wake_ups(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) 
                     deadline - run.conditions.promptly,
                     deadline,
                 )
-                && (is_all || !sleepers().any(|other| may_have_taken_it(&other)))
+                && (is_all || !sleepers().any(may_have_taken_it))
         };
         if let Some(notifier) = calls.iter().find(is_missed) {
             found.push(sleeper.violation(sleeper.ended, format_args!("slept through {notifier}")));

@@ -83,7 +83,7 @@ fn check_freshness(
         let as_of = match call.want {
             Want::Sleep | Want::Notify { .. } => continue,
             // Nobody else can write while a holder's lease lasts.
-            _ => leases::held(run, call).map_or(call.began, |(_, until)| until),
+            _ => leases::held(run, call).map_or(call.since, |(_, until)| until),
         };
         let earlier = known.partition_point(|&(time, ..)| time < as_of);
         if let Some(newest) = newest_so_far[..earlier]

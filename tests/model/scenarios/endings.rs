@@ -118,3 +118,25 @@ fn a_waiter_without_a_deadline_gives_up_when_the_retries_run_out() {
         route.expire();
     });
 }
+
+#[test]
+fn a_node_is_removed_though_the_background_thread_slept_through_a_change_of_session() {
+    explore(|a, _| {
+        let (held, process) = (mutex(a), sim::Process::new(1000));
+        let _guard = held.lock().unwrap();
+        let client = thread::spawn_in(process, "connect".into(), connect);
+        let client = client.join().unwrap();
+        // A node keeps that thread ticking, and nothing else runs before the next heartbeat.
+        let other = ZkMutex::new(&client, "/other", ()).unwrap();
+        let lost = other.lock().unwrap();
+        settle();
+        process.set_trap(sim::pick(30) as u64, sim::Stall::Thread(SECOND));
+        thread::sleep(SECOND / 4);
+        Route::of(&client).expire();
+        let timed = visit(&mutex(&client), Wait::timeout(SECOND / 10));
+        assert_eq!(timed.join().unwrap(), Err(ErrorKind::TimedOut));
+        drop(lost);
+        thread::sleep(SECOND * 2);
+        assert_eq!(Cluster::contenders().len(), 1);
+    });
+}

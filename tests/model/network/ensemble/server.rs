@@ -1,7 +1,9 @@
 //! What a server does for its own clients (`ZooKeeperServer`, `CommitProcessor`).
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::leader::{Forwarded, Leader, Up};
@@ -155,6 +157,7 @@ impl Ensemble {
     fn hang_up(&mut self, id: usize, pipe: PipeId) {
         let server = &mut self.servers[id];
         if server.clients.connections.remove(&pipe).is_some() {
+            trace(id, pipe, format_args!("is closed"));
             server.replica.watches.forget(pipe);
             self.output.push((pipe, None));
         }
@@ -184,6 +187,11 @@ impl Ensemble {
 
     fn greet(&mut self, id: usize, pipe: PipeId, handshake: Reader<'_>) {
         let (mut key, zxid_seen) = server_codec::read_handshake(handshake).unwrap();
+        trace(
+            id,
+            pipe,
+            format_args!("asks for session {}, having seen {zxid_seen:#x}", key.id),
+        );
         // No verdict for a client that has seen more. One that claims less may get a wrong one.
         if zxid_seen > self.servers[id].replica.zxid {
             return self.hang_up(id, pipe);
@@ -236,6 +244,11 @@ impl Ensemble {
     fn submit(&mut self, id: usize, pipe: PipeId, key: &SessionKey, mut frame: Reader<'_>) {
         let (xid, op) = (frame.int().unwrap(), frame.int().unwrap());
         let request = server_codec::read_request(op, &mut frame).unwrap().unwrap();
+        trace(
+            id,
+            pipe,
+            format_args!("session {} asks {xid}: {request:?}", key.id),
+        );
         let server = &mut self.servers[id];
         let is_follower = match &mut server.role {
             Role::Following(following) => {
@@ -356,6 +369,11 @@ impl Ensemble {
     }
 
     fn answer(&mut self, id: usize, request: &Waiting, reply: &Reply) {
+        trace(
+            id,
+            request.pipe,
+            format_args!("answers {}: {reply:?}", request.xid),
+        );
         let (zxid, Waiting { pipe, xid, op, .. }) = (self.servers[id].replica.zxid, request);
         self.send(id, *pipe, |out| {
             server_codec::write_reply(out, *xid, zxid, *op, reply)
@@ -406,6 +424,7 @@ impl Ensemble {
         let applied = self.servers[id].replica.apply(transaction);
         for (path, change) in applied.changes {
             for pipe in self.servers[id].replica.watches.fire(&path, change) {
+                trace(id, pipe, format_args!("hears {change:?} of {path}"));
                 self.send(id, pipe, |out| {
                     server_codec::write_event(out, &path, change)
                 });
@@ -418,5 +437,14 @@ impl Ensemble {
                 .extend(applied.expired.into_iter().map(|czxid| (now, czxid)));
         }
         applied.reply
+    }
+}
+
+/// With `MODEL_TRACE=1`, prints what passes on each connection. That does not change the run.
+fn trace(server: usize, pipe: PipeId, what: fmt::Arguments<'_>) {
+    static IS_ON: LazyLock<bool> = LazyLock::new(|| std::env::var_os("MODEL_TRACE").is_some());
+    if *IS_ON {
+        let now = sim::true_time().as_secs_f64();
+        println!("{now:9.4} server {server}, connection {pipe} {what}");
     }
 }

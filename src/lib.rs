@@ -79,6 +79,7 @@ extern crate sim as std;
 extern crate sim as uuid;
 
 mod acl;
+mod client;
 mod clock;
 mod error;
 #[cfg(feature = "serde")]
@@ -108,11 +109,12 @@ mod zk;
 pub use crossbeam_channel;
 
 pub use acl::{Acl, AclEntry, Permissions};
+pub use client::{Client, ClientBuilder};
 pub use error::{Error, ErrorKind, Result};
 pub use path::escape;
 pub use recipe::{Contender, LockStatus, Mode};
 pub use retry::Retry;
-pub use session::{Client, ClientBuilder, End, Lease, State};
+pub use session::{End, Lease, State};
 #[cfg(feature = "serde")]
 pub use sync::ZkOnceLock;
 pub use sync::{

@@ -15,9 +15,18 @@ use parking_lot::{Condvar, Mutex};
 pub(crate) struct Parker {
     unparked: Mutex<bool>,
     condvar: Condvar,
+    /// Its thread has no deadline and nothing can cancel it, so it may block in other ways too.
+    pub is_patient: bool,
 }
 
 impl Parker {
+    pub(crate) fn patient() -> Parker {
+        Parker {
+            is_patient: true,
+            ..Parker::default()
+        }
+    }
+
     pub(crate) fn unpark(&self) {
         *self.unparked.lock() = true;
         self.condvar.notify_one();
@@ -59,5 +68,36 @@ impl Parkers {
 
     pub(crate) fn unpark_all(&self) {
         self.0.lock().values().for_each(|parker| parker.unpark());
+    }
+}
+
+/// Counts jobs under way, for threads that wait until there are none.
+#[derive(Default)]
+pub(crate) struct Latch {
+    holds: Mutex<usize>,
+    opened: Condvar,
+}
+
+/// One job. It is over when this is dropped.
+pub(crate) struct LatchHold(Arc<Latch>);
+
+impl Latch {
+    pub(crate) fn hold(self: &Arc<Self>) -> LatchHold {
+        *self.holds.lock() += 1;
+        LatchHold(self.clone())
+    }
+
+    pub(crate) fn wait_until(&self, deadline: Instant) {
+        let mut holds = self.holds.lock();
+        while *holds > 0 && Instant::now() < deadline {
+            self.opened.wait_until(&mut holds, deadline);
+        }
+    }
+}
+
+impl Drop for LatchHold {
+    fn drop(&mut self) {
+        *self.0.holds.lock() -= 1;
+        self.0.opened.notify_all();
     }
 }

@@ -23,6 +23,12 @@ pub(crate) struct LockPath {
     chroot_len: usize,
 }
 
+/// `path`, its parent, and so on, up to but without the root.
+pub(crate) fn ancestry(path: &str) -> impl Iterator<Item = &str> {
+    let paths = std::iter::successors(Some(path), |path| Some(path.rsplit_once('/')?.0));
+    paths.take_while(|path| !path.is_empty())
+}
+
 impl LockPath {
     /// `chroot` is empty or has been through [`clean`].
     pub(crate) fn new(chroot: &str, path: &str) -> Result<LockPath> {

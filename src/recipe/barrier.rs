@@ -9,8 +9,9 @@ use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::name::{self, Entry, Role};
-use super::node::{NewNode, OwnedNode};
+use super::local::LocalQueue;
+use super::queue::name::{self, Entry, Role, Terms};
+use super::queue::{Claim, NewNode, OwnedNode};
 use crate::error::{ErrorKind, Result};
 use crate::logging::warn;
 use crate::path::{LockPath, RECEIPT};
@@ -38,9 +39,10 @@ pub(crate) fn check_parties(session: &Session, path: &LockPath, parties: usize) 
 }
 
 /// Waits until `parties` have come. Returns whether this one is their leader.
-pub(crate) fn meet(call: &Call<'_>, parties: usize) -> Result<bool> {
+pub(crate) fn meet(call: &Call<'_>, queue: &Arc<LocalQueue>, parties: usize) -> Result<bool> {
+    let claim = Claim::plain(call, queue, Role::Party(parties));
     loop {
-        let mut node = NewNode::new(call, call.path, Role::Party(parties))?;
+        let mut node = NewNode::new(call, claim, Terms::of(call))?;
         let collected = Arc::new(OnceLock::new());
         node.removal.epilogue = Some(Box::new(CollectReceipt {
             directory: call.path.clone(),
@@ -115,7 +117,8 @@ impl Party<'_> {
             }
             let has_fired = || own[0].has_fired(epoch).then_some(());
             while look == Look::BehindGroup
-                && (call.await_rival_or(Instant::now() + pause, MISSING, has_fired)?).is_none()
+                && (call.await_rival_or(Some(Instant::now() + pause), MISSING, has_fired)?)
+                    .is_none()
             {
                 look = call.retry(|epoch| self.look(epoch, None, true))?;
                 pause *= 2;
@@ -138,7 +141,7 @@ impl Party<'_> {
                     (call.ask_one(epoch, Request::children(call.path.full().clone()))?).names()?
                 }
             };
-            let queue = (self.node.removal.siblings).order(call, epoch, call.path, &names)?;
+            let queue = self.node.removal.queue.order(call, epoch, &names)?;
             self.check_agreement(&queue.entries)?;
             let receipts = || names.iter().filter_map(|name| name.strip_prefix(RECEIPT));
             // A party counts once, though a lost reply may have given it a second node.
@@ -236,7 +239,7 @@ fn leads(receipt: Reply, party: &str) -> Result<Option<bool>, Fault> {
 /// However a party leaves, its receipt is read and deleted once its node has gone.
 struct CollectReceipt {
     directory: LockPath,
-    party: String,
+    party: Arc<str>,
     is_leader: Arc<OnceLock<bool>>,
 }
 

@@ -7,9 +7,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::name::{self, Entry, Role};
-use super::node::{NewNode, OwnedNode};
-use super::queue::Queue;
+use super::local::LocalQueue;
+use super::queue::name::{self, Entry, Role, Terms};
+use super::queue::{Claim, Listing, NewNode, OwnedNode};
 use crate::error::Result;
 use crate::path::{LockPath, SIGNAL};
 use crate::session::{Call, Cleanup, Step, Watch};
@@ -44,18 +44,22 @@ fn signalled(names: &Names) -> impl Iterator<Item = &str> {
     (names.iter()).filter_map(|name| name.strip_prefix(SIGNAL)?.strip_suffix('_'))
 }
 
-fn with_role(queue: &Queue, role: Role) -> impl DoubleEndedIterator<Item = &Entry> {
+fn with_role(queue: &Listing, role: Role) -> impl DoubleEndedIterator<Item = &Entry> {
     queue.entries.iter().filter(move |entry| entry.role == role)
 }
 
 impl Waiter {
-    pub(crate) fn register(call: &Call<'_>, is_local: bool) -> Result<Waiter> {
+    pub(crate) fn register(
+        call: &Call<'_>,
+        queue: &Arc<LocalQueue>,
+        is_local: bool,
+    ) -> Result<Waiter> {
         let role = if is_local {
             Role::LocalWaiter
         } else {
             Role::Waiter
         };
-        let mut node = NewNode::new(call, call.path, role)?;
+        let mut node = NewNode::new(call, Claim::plain(call, queue, role), Terms::of(call))?;
         node.removal.epilogue = Some(Box::new(DiscardOrphans(call.path.clone())));
         let reads =
             Vec::from_iter((!is_local).then(|| Request::children(call.path.full().clone())));
@@ -71,7 +75,7 @@ impl Waiter {
     /// Uses up the signal that woke this waiter. If it is dropped or dies first, that passes on.
     pub(crate) fn acknowledge(mut self) {
         let removal = &mut self.node.removal;
-        let signal = (self.woken_for).map(|waiter| signal_path(&removal.directory, &waiter));
+        let signal = (self.woken_for).map(|waiter| signal_path(&removal.queue.path, &waiter));
         removal.companions.extend(signal.map(Request::delete));
     }
 
@@ -115,7 +119,7 @@ impl Waiter {
             Some(names) => names,
             None => (call.ask_one(epoch, Request::children(call.path.full().clone()))?).names()?,
         };
-        let queue = (self.node.removal.siblings).order(call, epoch, call.path, &names)?;
+        let queue = self.node.removal.queue.order(call, epoch, &names)?;
         let Some((_, earlier)) = queue.up_to(&self.node.name) else {
             return Ok(Next::Wake(None));
         };
@@ -195,12 +199,12 @@ fn delete_all<'a>(
     Ok(())
 }
 
-fn notify(call: &Call<'_>, wake: impl Fn(Epoch, &Queue) -> Step<()>) -> Result<()> {
+fn notify(call: &Call<'_>, wake: impl Fn(Epoch, &Listing) -> Step<()>) -> Result<()> {
     call.retry(|epoch| {
         // A lagging server might not show a waiter that registered before this call.
         let list = Request::children(call.path.full().clone());
         let [_, listing] = call.ask(epoch, [Request::catch_up(), list])?;
-        let queue = Queue::order(call, epoch, call.path, &listing.names()?)?;
+        let queue = Listing::order(call, epoch, call.path, &listing.names()?)?;
         wake(epoch, &queue)?;
         if signalled(&queue.names).next().is_some() {
             call.complete(epoch, &mut DiscardOrphans(call.path.clone()))?;

@@ -2,17 +2,18 @@
 //!
 //! Safety rests on one rule, which Curator follows too: whoever creates permit nodes counts all of
 //! them afterwards, and goes on only if there are not too many. The queue is for fairness. Only its
-//! head takes permits, so that can collect several without a rival collecting the rest. While the
-//! queue is empty, nobody needs to join it.
+//! head waits for permits, so that can collect several without a rival collecting the rest.
+//!
+//! A newcomer need not join the queue if the free permits cover everyone in it too. The queue lets
+//! in one at a time, so without that rule it would never empty again after a burst.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::grant::Grant;
-use super::lock::reach_front;
-use super::name::{LEASES, QUEUE, Role};
-use super::node::{NewNode, OwnedNode};
-use super::timeout::{Progress, naming_first};
+use super::hold::Grant;
+use super::local::{LocalQueue, LocalQueues};
+use super::queue::name::{self, LEASES, QUEUE, Role, Terms};
+use super::queue::{Claim, NewNode, OwnedNode, Progress, naming_first, reach_front};
 use crate::error::{ErrorKind, Result};
 use crate::path::LockPath;
 use crate::session::{Call, Watch};
@@ -23,10 +24,19 @@ const FULL: &str = "too few permits are free";
 /// beyond twenty round trips.
 const PASSING_THROUGH: Duration = Duration::from_millis(300);
 
+/// One client's way to a semaphore.
+pub(crate) struct Semaphore {
+    queue: Arc<LocalQueue>,
+    leases: Arc<LocalQueue>,
+    permits: usize,
+}
+
 struct Acquisition<'a> {
     call: &'a Call<'a>,
-    queue: LockPath,
-    leases: LockPath,
+    /// For a place in the queue, and for a permit.
+    place: Claim<'a>,
+    permit: Claim<'a>,
+    leases: &'a LockPath,
     permits: usize,
     wanted: usize,
 }
@@ -35,60 +45,87 @@ struct Acquisition<'a> {
 struct Survey {
     /// The permit nodes, ours included.
     taken: usize,
-    is_queue_empty: bool,
+    queued: usize,
     /// The number of permits that `leases` records, if it records one, and its version.
     recorded: Option<(Option<usize>, i32)>,
 }
 
-/// Takes `wanted` of the semaphore's `permits`, all or none. `expects_room` is whether the last
-/// acquisition found nobody waiting, and left permits to spare.
-pub(crate) fn acquire_permits(
-    call: &Call<'_>,
-    permits: usize,
-    wanted: usize,
-    expects_room: &AtomicBool,
-) -> Result<Grant> {
-    let acquisition = Acquisition {
-        call,
-        queue: call.path.subdirectory(QUEUE),
-        leases: call.path.subdirectory(LEASES),
-        permits,
-        wanted,
-    };
-    let result = call.session.acquiring(|| acquisition.take(expects_room));
-    result.map_err(|error| naming_first(call, error, &acquisition.leases, None))
+impl Semaphore {
+    pub(crate) fn new(queues: &LocalQueues, path: &LockPath, permits: usize) -> Semaphore {
+        Semaphore {
+            queue: queues.get(&path.subdirectory(QUEUE)),
+            leases: queues.get(&path.subdirectory(LEASES)),
+            permits,
+        }
+    }
+
+    /// Takes `wanted` of the permits, all or none.
+    pub(crate) fn acquire(&self, call: &Call<'_>, wanted: u16) -> Result<Grant> {
+        let acquisition = Acquisition {
+            call,
+            place: Claim::plain(call, &self.queue, Role::Lock),
+            permit: Claim::plain(call, &self.leases, Role::Permit),
+            leases: &self.leases.path,
+            permits: self.permits,
+            wanted: wanted.into(),
+        };
+        let result = call.session.acquiring(|| acquisition.take());
+        result.map_err(|error| naming_first(call, error, &self.leases.path))
+    }
 }
 
 impl Acquisition<'_> {
-    fn take(&self, expects_room: &AtomicBool) -> Result<Grant> {
-        let (call, permits, wanted) = (self.call, self.permits, self.wanted);
+    fn take(&self) -> Result<Grant> {
+        let (call, leases) = (self.call, self.permit.queue);
         let mut has_collided = false;
-        if expects_room.load(SeqCst) || self.looks_open()? {
+        let expects_room = leases.known().was_free;
+        if expects_room || self.looks_open()? {
             let (nodes, survey) = self.create_and_count()?;
-            let may_keep = survey.is_queue_empty && self.may_keep(&survey)?;
-            expects_room.store(may_keep && survey.taken + wanted <= permits, SeqCst);
+            let may_keep = self.covers_queue(&survey, 0)? && self.may_keep(&survey)?;
+            leases.known().was_free =
+                may_keep && survey.taken + survey.queued + self.wanted <= self.permits;
             has_collided = !may_keep;
             if !may_keep {
-                OwnedNode::leave_all(call, nodes)?;
-            } else if let Some(grant) = Grant::begin(call, nodes)? {
+                OwnedNode::withdraw(call, nodes)?;
+            } else if let Some(grant) = Grant::begin(call, nodes, None, false)? {
                 return Ok(grant);
             }
         }
         self.take_in_turn(has_collided)
     }
 
-    /// Whether there is room and nobody waits. A wrong number of permits, or a try that cannot
+    /// Whether everyone in the queue could have its permits, if `more` were taken than in `survey`.
+    fn covers_queue(&self, survey: &Survey, more: usize) -> Result<bool> {
+        let Some(free) = self.permits.checked_sub(survey.taken + more) else {
+            return Ok(false);
+        };
+        if survey.queued == 0 || survey.queued > free {
+            return Ok(survey.queued == 0);
+        }
+        let list = Request::children(self.place.queue.path.full().clone());
+        let names = self
+            .call
+            .retry(|epoch| Ok(self.call.ask_one(epoch, list.clone())?.names()?))?;
+        // An older release, or another library, does not say how many it wants.
+        let wants = names
+            .iter()
+            .map(|name| Some(usize::from(name::terms(name)?.permits)));
+        Ok(wants
+            .sum::<Option<usize>>()
+            .is_some_and(|wanted| wanted <= free))
+    }
+
+    /// Whether there is room without a wait. A wrong number of permits, or a try that cannot
     /// succeed, is refused here without a write.
     fn looks_open(&self) -> Result<bool> {
         let survey = self.survey()?;
-        let has_room = survey.taken + self.wanted <= self.permits;
-        if !has_room {
+        if survey.taken + self.wanted > self.permits {
             self.call.contend(FULL)?;
         }
         let is_ours = survey
             .recorded
             .is_none_or(|(it, _)| it.is_none_or(|it| it == self.permits));
-        Ok(has_room && survey.is_queue_empty && is_ours)
+        Ok(is_ours && self.covers_queue(&survey, self.wanted)?)
     }
 
     /// `has_collided` is whether an attempt without the queue has just failed.
@@ -97,7 +134,11 @@ impl Acquisition<'_> {
         loop {
             call.tolerate_rivals_for(PASSING_THROUGH + 20 * call.round_trip());
             let mut progress = Progress::default();
-            let head = reach_front(call, &self.queue, Role::Lock, false, &mut progress)?.node;
+            let terms = Terms {
+                permits: self.wanted as u16,
+                ..Terms::of(call)
+            };
+            let head = reach_front(call, self.place, terms, false, &mut progress)?.node;
             // The others in that collision are taking their nodes back just now.
             call.tolerate_rivals_for(call.round_trip() * if has_collided { 4 } else { 0 });
             while self.await_room(&head)? {
@@ -105,13 +146,13 @@ impl Acquisition<'_> {
                 // Otherwise someone who had not yet seen the queue came between.
                 if self.may_keep(&survey)? {
                     // While connected, nobody who hears of the permit finds its holder still queued.
-                    OwnedNode::leave_all(call, vec![head])?;
-                    match Grant::begin(call, nodes)? {
+                    OwnedNode::withdraw(call, vec![head])?;
+                    match Grant::begin(call, nodes, None, false)? {
                         Some(grant) => return Ok(grant),
                         None => break,
                     }
                 }
-                OwnedNode::leave_all(call, nodes)?;
+                OwnedNode::withdraw(call, nodes)?;
             }
         }
     }
@@ -148,10 +189,11 @@ impl Acquisition<'_> {
 
     /// Creates the permit nodes and counts, in one round trip.
     fn create_and_count(&self) -> Result<(Vec<OwnedNode>, Survey)> {
-        let nodes = (0..self.wanted).map(|_| NewNode::new(self.call, &self.leases, Role::Permit));
-        let (nodes, data) = (nodes.collect::<Result<_>>()?, self.permits.to_string());
-        let (nodes, replies) =
-            NewNode::create_all(self.call, nodes, data.as_bytes(), &self.reads())?;
+        let nodes =
+            (0..self.wanted).map(|_| NewNode::new(self.call, self.permit, Terms::of(self.call)));
+        let (mut nodes, data) = (nodes.collect::<Result<Vec<_>>>()?, self.permits.to_string());
+        let replies = NewNode::create_all(self.call, &mut nodes, data.as_bytes(), &self.reads())?;
+        let nodes = nodes.into_iter().filter_map(NewNode::into_owned).collect();
         Ok((nodes, self.interpret(replies, self.wanted)?))
     }
 
@@ -183,7 +225,10 @@ impl Acquisition<'_> {
 
     /// A node's `Stat` counts its children, so neither directory is listed.
     fn reads(&self) -> [Request; 2] {
-        let (leases, queue) = (self.leases.full().clone(), self.queue.full().clone());
+        let (leases, queue) = (
+            self.leases.full().clone(),
+            self.place.queue.path.full().clone(),
+        );
         [Request::get(leases), Request::exists(queue)]
     }
 
@@ -202,7 +247,7 @@ impl Acquisition<'_> {
         let leases = replies.swap_remove(0).node().map_err(refused)?;
         let mut survey = Survey {
             taken: leases.as_ref().map_or(0, |node| node.stat.children()),
-            is_queue_empty: queue.is_none_or(|stat| stat.children() == 0),
+            queued: queue.map_or(0, |stat| stat.children()),
             recorded: None,
         };
         let Some(leases) = leases else {

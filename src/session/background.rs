@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::cleanup::Runner;
 use super::core::Session;
+use super::directories::Sweep;
 use super::orphans::Schedule;
 use super::own_nodes::{Answers, WatchOwnNodes};
-use super::sweep::Sweep;
 use crate::zk::Epoch;
 
 /// How often the thread looks around while the client has nodes or directories. A node gets a

@@ -1,10 +1,8 @@
 //! One blocking call of a user: every request that it makes and every sleep, under one [`Wait`].
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-use crossbeam_channel::{Receiver, Sender};
 
 use super::cleanup::Cleanup;
 use super::core::Session;
@@ -13,7 +11,7 @@ use super::limits::CallLimits;
 use crate::error::{Error, ErrorKind, Result};
 use crate::logging::log_now;
 use crate::metrics::{self, Event};
-use crate::parker::{Parker, Parkers};
+use crate::parker::{Latch, Parker, Parkers};
 use crate::path::LockPath;
 use crate::retry::Retry;
 use crate::wait::{Cancel, Limit, Wait};
@@ -47,8 +45,10 @@ pub(crate) struct Call<'a> {
     limits: CallLimits<'a>,
     /// The parker is registered with the session and the `Cancel`.
     is_listening: Cell<bool>,
-    /// Disconnects when every node that this call made has been deleted.
-    removals: RefCell<Option<(Sender<()>, Receiver<()>)>>,
+    removals: OnceCell<Arc<Latch>>,
+    /// It has waited for them since it last made a node.
+    has_awaited: Cell<bool>,
+    rival: Cell<&'static str>,
 }
 
 impl<'a> Call<'a> {
@@ -66,16 +66,26 @@ impl<'a> Call<'a> {
             return Err(path.error(ErrorKind::Closed, cause));
         }
         let busy = session.busy();
+        let limits = CallLimits::new(session, path, wait);
         let call = Call {
             session,
             path,
-            parker: Arc::default(),
-            limits: CallLimits::new(session, path, wait),
+            parker: Arc::new(if limits.is_patient() {
+                Parker::patient()
+            } else {
+                Parker::default()
+            }),
+            limits,
             is_listening: Cell::new(false),
-            removals: RefCell::new(None),
+            removals: OnceCell::new(),
+            has_awaited: Cell::new(false),
+            rival: Cell::new("another contender holds it or is ahead"),
         };
         call.limits.check_ended()?;
-        let result = body(&call).inspect_err(|_| call.await_removals(Duration::ZERO));
+        let result = body(&call);
+        if result.is_err() {
+            call.await_removals(Duration::ZERO);
+        }
         drop((call, busy));
         result.inspect_err(|error| match error.kind() {
             ErrorKind::TimedOut => {
@@ -89,9 +99,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Whether nothing but the servers' absence can end this call early.
-    pub(crate) fn is_patient(&self) -> bool {
-        self.limits.deadline.limit == Limit::None && self.limits.cancel.is_none()
+    /// What to blame when a contender is in the way.
+    pub(crate) fn rival(&self) -> &'static str {
+        self.rival.get()
     }
 
     /// Whether this call waits for the server but not for a rival.
@@ -101,12 +111,6 @@ impl<'a> Call<'a> {
 
     pub(crate) fn has_given_up_on_server(&self) -> bool {
         self.limits.deadline.has_given_up.get()
-    }
-
-    /// Whether this call can spare a round trip for the sake of later ones.
-    pub(crate) fn is_unhurried(&self) -> bool {
-        let spare = Instant::now() + 16 * self.round_trip();
-        (self.limits.deadline.for_rivals()).is_none_or(|end| spare < end)
     }
 
     pub(crate) fn started(&self) -> Instant {
@@ -200,8 +204,11 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn ask_one(&self, epoch: Epoch, request: Request) -> Step<Reply> {
-        let link = self.is_patient().then_some(&self.session.link);
-        match link.and_then(|link| link.ask_blocking(epoch, &request)) {
+        match self
+            .session
+            .link
+            .ask_blocking(epoch, &request, &self.parker)
+        {
             Some(reply) => check_transient(&reply).map(|()| reply),
             None => self.ask(epoch, [request]).map(|[reply]| reply),
         }
@@ -262,22 +269,17 @@ impl<'a> Call<'a> {
     /// way of.
     pub(crate) fn await_rival_or<T>(
         &self,
-        end: Instant,
+        end: Option<Instant>,
         obstacle: &str,
         mut ready: impl FnMut() -> Option<T>,
     ) -> Result<Option<T>> {
-        self.sleep_until(
-            || {
-                ready()
-                    .map(Some)
-                    .or((end <= Instant::now()).then_some(None))
-            },
-            || {
-                Ok(Some(
-                    self.limits.contend(obstacle)?.map_or(end, |it| it.min(end)),
-                ))
-            },
-        )
+        let ready = || {
+            let value = ready();
+            (value.is_some() || end.is_some_and(|end| end <= Instant::now())).then_some(value)
+        };
+        self.sleep_until(ready, || {
+            Ok(self.limits.contend(obstacle)?.into_iter().chain(end).min())
+        })
     }
 
     fn back_off(&self, failures: u32) -> Result<()> {
@@ -334,20 +336,19 @@ impl<'a> Call<'a> {
         cancel.into_iter().chain([&self.session.status.parkers])
     }
 
-    /// Each node of this call keeps one of these until it has been deleted.
-    pub(crate) fn removal_signal(&self) -> Sender<()> {
-        let mut removals = self.removals.borrow_mut();
-        let (sender, _) = removals.get_or_insert_with(|| crossbeam_channel::bounded(0));
-        sender.clone()
+    /// Held while the background removes a node of this call.
+    pub(crate) fn removals(&self) -> &Arc<Latch> {
+        self.has_awaited.set(false);
+        self.removals.get_or_init(Arc::default)
     }
 
     /// Waits for this call's abandoned nodes to be deleted: until its deadline and `extra` more,
     /// and only while a server answers.
     pub(crate) fn await_removals(&self, extra: Duration) {
-        let Some((_, removed)) = self
+        let Some(removals) = self
             .removals
-            .take()
-            .map(|(it, removed)| (drop(it), removed))
+            .get()
+            .filter(|_| !self.has_awaited.replace(true))
         else {
             return;
         };
@@ -361,7 +362,7 @@ impl<'a> Call<'a> {
             .into_iter()
             .flatten();
         let limits = limits.map(|time| time.saturating_add(extra));
-        let _ = removed.recv_timeout(limits.fold(epoch.read_timeout(), Duration::min));
+        removals.wait_until(Instant::now() + limits.fold(epoch.read_timeout(), Duration::min));
     }
 }
 

@@ -81,11 +81,6 @@ impl Session {
         self.status.connection.epoch()
     }
 
-    /// The data of this client's contenders.
-    pub(crate) fn identity(&self) -> &[u8] {
-        self.settings.identity.as_bytes()
-    }
-
     pub(crate) fn busy(&self) -> Busy<'_> {
         self.calls.fetch_add(1, SeqCst);
         Busy(self)
@@ -102,16 +97,12 @@ impl Session {
     /// Makes requests outside any [`Call`](super::Call), as a release does. It blocks until the
     /// replies have come or the connection has failed.
     pub(crate) fn ask_all(&self, epoch: Epoch, requests: Vec<Request>) -> Vec<Reply> {
-        match &requests[..] {
-            [] => return Vec::new(),
-            [request] => {
-                if let Some(reply) = self.link.ask_blocking(epoch, request) {
-                    return vec![reply];
-                }
-            }
-            _ => {}
+        let parker = Arc::new(Parker::patient());
+        if let [request] = &requests[..]
+            && let Some(reply) = self.link.ask_blocking(epoch, request, &parker)
+        {
+            return vec![reply];
         }
-        let parker = Arc::<Parker>::default();
         let pending = self.link.send(epoch, requests, Order::Loose, &parker);
         loop {
             match pending.take() {
@@ -130,9 +121,14 @@ impl Session {
     ///
     /// The end of a session is one transaction that lists the paths of all its nodes. A server
     /// writes one of any size to its log, but cannot read back a large one, and then cannot start.
-    pub(crate) fn add_node(&self, lock: &LockPath, prefix: &Arc<str>) -> Result<NodeId> {
+    pub(crate) fn add_node(
+        &self,
+        lock: &LockPath,
+        prefix: &Arc<str>,
+        identity: &Arc<[u8]>,
+    ) -> Result<NodeId> {
         let limit = self.settings.max_node_path_bytes;
-        let id = self.status.nodes.add(prefix, limit).ok_or_else(|| {
+        let id = self.status.nodes.add(prefix, identity, limit).ok_or_else(|| {
             let cause = format_args!(
                 "too many locks at once: the paths of this client's nodes would pass the limit of {limit} bytes, \
                  beyond which a server cannot restart after the session ends. Use shorter paths or a second client, \
@@ -144,12 +140,6 @@ impl Session {
             self.status.background.unpark();
         }
         Ok(id)
-    }
-
-    /// Whether a node below `lock` that is only a help can be made without costing a contender its
-    /// room. The margin also covers the node's name.
-    pub(crate) fn has_room_to_spare(&self, lock: &LockPath) -> bool {
-        self.status.nodes.bytes() + lock.full().len() < self.settings.max_node_path_bytes / 4
     }
 
     /// Has the background thread run `cleanup` to its end, across any reconnects.

@@ -1,135 +1,150 @@
-//! The directories that this client uses, and which of them it made and so should delete.
+//! Deletes the directories that this client made, once they are unused.
 //!
-//! They are containers, which the server deletes too, but only 10,000 a minute and never one that
-//! has had no child. A container looks like any other node, so a client deletes only its own.
+//! They are containers, which the server deletes too, but only 10,000 a minute. A container looks like
+//! any other node, so a client deletes only its own.
 
-use std::any::Any;
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// Past this many idle directories, none lingers.
-const BACKLOG: usize = 256;
+use super::cleanup::Cleanup;
+use super::core::Session;
+use crate::path;
+use crate::zk::{Epoch, Fault, Reply, Request};
 
-#[derive(Default)]
-pub(crate) struct Directories(Mutex<Table>);
+/// A directory stays this long after its last use, so that a busy lock keeps its own.
+pub(crate) const LINGER: Duration = Duration::from_secs(1);
+/// One that others are using is looked at again after twice as long each time, and then left to the
+/// server.
+const LAST_PAUSE: Duration = Duration::from_secs(32);
 
-#[derive(Default)]
-struct Table {
-    entries: HashMap<Arc<str>, Entry>,
-    /// Directories of ours that have been unused, and may be still.
-    idle: VecDeque<Arc<str>>,
+/// Says that a directory was made by this client, with some of those above it.
+#[derive(Clone, Copy)]
+pub(crate) struct Made {
+    /// They were all there by this transaction. A later one of the same name is someone else's.
+    zxid: i64,
+    pub levels: usize,
 }
 
+impl Made {
+    pub(crate) fn new(zxid: i64, levels: usize) -> Made {
+        Made { zxid, levels }
+    }
+}
+
+/// The directories of ours in which we have no node.
 #[derive(Default)]
-struct Entry {
-    /// Our contenders in it, and our directories.
-    users: usize,
-    ours: bool,
-    /// It is in `idle`, or being deleted.
-    listed: bool,
-    last_used: Option<Instant>,
-    shared: Option<Arc<dyn Any + Send + Sync>>,
-}
+pub(crate) struct Directories(Mutex<HashMap<Arc<str>, Idle>>);
 
-fn parent(path: &str) -> Option<&str> {
-    path.rsplit_once('/')
-        .map(|(parent, _)| parent)
-        .filter(|parent| !parent.is_empty())
-}
-
-impl Table {
-    fn update(&mut self, path: Arc<str>, change: impl FnOnce(&mut Entry)) {
-        let entry = self.entries.entry(path.clone()).or_default();
-        change(entry);
-        if entry.users == 0 && !entry.ours {
-            self.entries.remove(&path);
-        } else if entry.users == 0 && !std::mem::replace(&mut entry.listed, true) {
-            self.idle.push_back(path);
-        }
-    }
-
-    fn set_ours(&mut self, path: &str, ours: bool) {
-        let mut changed = false;
-        self.update(path.into(), |entry| {
-            changed = std::mem::replace(&mut entry.ours, ours) != ours;
-            entry.listed &= ours;
-            entry.last_used = Some(Instant::now());
-        });
-        if let Some(parent) = parent(path).filter(|_| changed) {
-            self.update(parent.into(), |entry| match ours {
-                true => entry.users += 1,
-                false => entry.users -= 1,
-            });
-        }
-    }
-
-    fn take_idle(&mut self, linger: Duration) -> Option<Arc<str>> {
-        for _ in 0..self.idle.len() {
-            let path = self.idle.pop_front()?;
-            let Some(entry) = self.entries.get_mut(&path) else {
-                continue;
-            };
-            if entry.users > 0 {
-                entry.listed = false;
-            } else if entry.last_used.is_some_and(|used| used.elapsed() < linger) {
-                self.idle.push_back(path);
-            } else {
-                return Some(path);
-            }
-        }
-        None
-    }
+#[derive(Clone, Copy)]
+struct Idle {
+    made: Made,
+    due: Instant,
+    pause: Duration,
 }
 
 impl Directories {
-    /// Counts a user of the directory until `exit`. Returns what all of its users share.
-    pub(crate) fn enter<T: Any + Default + Send + Sync>(&self, path: &Arc<str>) -> Arc<T> {
-        let mut shared = None;
-        self.0.lock().update(path.clone(), |entry| {
-            entry.users += 1;
-            let any = entry.shared.get_or_insert_with(|| Arc::new(T::default()));
-            shared = any.clone().downcast().ok();
-        });
-        shared.unwrap_or_default()
+    /// The client's last node in `directory` has gone, and `deleted` of its levels with it.
+    pub(crate) fn sweep_later(&self, directory: &Arc<str>, made: Made, deleted: usize) {
+        self.add(directory, made, deleted, LINGER);
     }
 
-    pub(crate) fn exit(&self, path: &Arc<str>) {
-        self.0.lock().update(path.clone(), |entry| {
-            entry.users -= 1;
-            entry.last_used = Some(Instant::now());
-            entry.shared.take_if(|_| entry.users == 0);
-        });
+    /// The client has a node in it again.
+    pub(crate) fn keep(&self, directory: &str) {
+        self.0.lock().remove(directory);
     }
 
-    /// Notes that this client has made the directory, or may have.
-    pub(crate) fn made(&self, path: &str) {
-        self.0.lock().set_ours(path, true);
+    fn add(&self, directory: &Arc<str>, made: Made, deleted: usize, pause: Duration) {
+        let Some(lowest) = path::ancestry(directory).take(made.levels).nth(deleted) else {
+            return;
+        };
+        let lowest = if deleted == 0 {
+            directory.clone()
+        } else {
+            lowest.into()
+        };
+        let made = Made::new(made.zxid, made.levels - deleted);
+        let due = Instant::now() + pause;
+        self.0.lock().insert(lowest, Idle { made, due, pause });
     }
 
     pub(super) fn has_idle(&self) -> bool {
-        !self.0.lock().idle.is_empty()
+        !self.0.lock().is_empty()
     }
+}
 
-    /// Takes out our directories that have been unused for `linger`, to be deleted.
-    pub(super) fn take_idle(&self, linger: Duration) -> Vec<Arc<str>> {
-        let mut table = self.0.lock();
-        let linger = match table.idle.len() > BACKLOG {
-            true => Duration::ZERO,
-            false => linger,
-        };
-        std::iter::from_fn(|| table.take_idle(linger)).collect()
-    }
+/// Reads the directories that are due, and then deletes those that are empty.
+pub(super) struct Sweep {
+    session: Arc<Session>,
+    directories: Vec<(Arc<str>, Idle)>,
+}
 
-    /// A delete of the directory has been answered. If that failed, because others use it or it
-    /// stores something, it is left to the server.
-    pub(super) fn swept(&self, path: Arc<str>) {
-        let mut table = self.0.lock();
-        match (table.entries.get(&path)).is_some_and(|entry| entry.users > 0) {
-            true => table.update(path, |entry| entry.listed = false),
-            false => table.set_ours(&path, false),
+impl Sweep {
+    pub(super) fn new(session: &Arc<Session>) -> Sweep {
+        Sweep {
+            session: session.clone(),
+            directories: Vec::new(),
         }
+    }
+
+    fn try_again_later(&self, directory: &Arc<str>, idle: Idle) {
+        if idle.pause < LAST_PAUSE && !self.session.status.connection.is_closed() {
+            let pause = LINGER.max(2 * idle.pause);
+            self.session.directories.add(directory, idle.made, 0, pause);
+        }
+    }
+}
+
+impl Cleanup for Sweep {
+    fn begin(&mut self, _: Epoch) -> Vec<Request> {
+        let (now, is_closed) = (Instant::now(), self.session.status.connection.is_closed());
+        let mut idle = self.session.directories.0.lock();
+        idle.retain(|directory, idle| {
+            let is_due = is_closed || idle.due <= now;
+            if is_due {
+                self.directories.push((directory.clone(), *idle));
+            }
+            !is_due
+        });
+        idle.shrink_to(16);
+        // Children before their parents.
+        self.directories
+            .sort_unstable_by(|one, other| other.0.cmp(&one.0));
+        self.directories
+            .iter()
+            .map(|(it, _)| Request::exists(it.clone()))
+            .collect()
+    }
+
+    fn resume(&mut self, epoch: Epoch, replies: Vec<Reply>) -> Vec<Request> {
+        let mut deletes = Vec::new();
+        for ((directory, idle), reply) in std::mem::take(&mut self.directories)
+            .into_iter()
+            .zip(replies)
+        {
+            match reply {
+                // Its parent may be empty now.
+                Reply::Done | Reply::Failed(Fault::NoNode) => {
+                    self.session
+                        .directories
+                        .add(&directory, idle.made, 1, Duration::ZERO);
+                }
+                Reply::Stat(stat) if stat.czxid > idle.made.zxid => {}
+                Reply::Stat(stat) if stat.children() == 0 => {
+                    deletes.push(Request::delete(directory.clone()));
+                    self.directories.push((directory, idle));
+                }
+                Reply::Stat(_) | Reply::Failed(Fault::NotEmpty) => {
+                    self.try_again_later(&directory, idle)
+                }
+                _ => {}
+            }
+        }
+        if deletes.is_empty() {
+            return self.begin(epoch);
+        }
+        deletes
     }
 }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
+use super::call::Call;
 use super::lease_clock::{LeaseClock, Start, Term};
 use super::watch_table::Watched;
 use crate::clock::{self, Moment};
@@ -18,7 +19,7 @@ use crate::logging::warn;
 use crate::metrics::{self, Event};
 use crate::path::LockPath;
 use crate::process::Process;
-use crate::zk::Epoch;
+use crate::zk::{Epoch, Request};
 
 /// How a [`Lease`] ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -148,14 +149,31 @@ impl Lease {
         None
     }
 
-    /// A lease on nodes whose session is in `term`.
-    pub(crate) fn new(
+    /// A lease on `nodes` of this `session`, once there is proof that it lives. `None` if it has ended.
+    pub(crate) fn begin(
+        call: &Call<'_>,
+        session: u64,
+        token: u64,
+        nodes: Vec<Arc<Watched>>,
+    ) -> Result<Option<Lease>> {
+        let leases = &call.session.status.leases;
+        let term = leases.await_term(call, session)?;
+        Ok(
+            term.map(|term| {
+                Lease::new(leases, call.path, term, token, nodes, call.session.process)
+            }),
+        )
+    }
+
+    fn new(
         leases: &Arc<Leases>,
         path: &LockPath,
         term: Term,
         token: u64,
         nodes: Vec<Arc<Watched>>,
+        process: Process,
     ) -> Lease {
+        leases.unrevoked.fetch_add(1, SeqCst);
         Lease::on(Arc::new(Basis {
             leases: leases.clone(),
             path: path.clone(),
@@ -163,7 +181,7 @@ impl Lease {
             token,
             nodes,
             is_revoked: AtomicBool::new(false),
-            process: Process::current(),
+            process,
         }))
     }
 
@@ -186,6 +204,7 @@ impl Lease {
             basis.term,
             basis.token,
             vec![node],
+            basis.process,
         )
     }
 
@@ -202,7 +221,10 @@ impl Lease {
     /// Makes this lease and all its branches lost. It must come before any request that frees the
     /// nodes.
     pub(crate) fn revoke(&self) {
-        self.0.basis.is_revoked.store(true, SeqCst);
+        let basis = &self.0.basis;
+        if !basis.is_revoked.swap(true, SeqCst) {
+            basis.leases.unrevoked.fetch_sub(1, SeqCst);
+        }
     }
 
     /// Ends the lease, unless it has ended already. An error means that it was lost.
@@ -288,15 +310,45 @@ pub(crate) struct Leases {
     /// The time is read under this lock, so a lapse that one thread saw is never undone.
     clock: Mutex<LeaseClock>,
     listened_to: Mutex<HashMap<usize, Lease>>,
+    /// How many grants rely on the clock.
+    unrevoked: AtomicUsize,
 }
 
 impl Leases {
-    /// Whether a lease can begin now on a node of `session`.
-    pub(crate) fn start(&self, session: u64) -> Start {
-        self.clock.lock().start(session, clock::now())
+    pub(super) fn are_in_use(&self) -> bool {
+        self.unrevoked.load(SeqCst) > 0
     }
 
-    /// Returns whether that makes a difference to someone waiting for [`start`](Self::start).
+    /// The term in which a lease can begin on a node of `session`. `None` if that has ended.
+    fn await_term(&self, call: &Call<'_>, session: u64) -> Result<Option<Term>> {
+        let start = || self.clock.lock().start(session, clock::now());
+        loop {
+            let epoch = match start() {
+                Start::Now(term) => return Ok(Some(term)),
+                Start::Never => return Ok(None),
+                Start::AfterWrite => {
+                    call.retry(|epoch| call.ask_one(epoch, Request::catch_up()).map(|_| epoch))?
+                }
+                Start::Later => call.retry(Ok)?,
+            };
+            let end = Instant::now() + epoch.timeout;
+            let has_news = call.await_server_with_alarm(Some(end), || {
+                let has_news = matches!(start(), Start::Now(_) | Start::Never)
+                    || call.session.epoch() != Some(epoch);
+                (has_news || end <= Instant::now()).then_some(has_news)
+            })?;
+            // Heartbeats are answered, but too late to prove anything. Others wait behind us.
+            if !has_news {
+                let (round_trip, timeout) = (call.round_trip(), epoch.timeout);
+                let cause = format_args!(
+                    "a round trip takes {round_trip:.1?}, too long for a session timeout of {timeout:?}; raise the timeout"
+                );
+                return Err(call.path.error(ErrorKind::Unavailable, cause));
+            }
+        }
+    }
+
+    /// Returns whether that makes a difference to someone waiting for a term.
     pub(super) fn renew(&self, epoch: Epoch, moment: Moment) -> bool {
         (self.clock.lock()).renew(epoch.session, epoch.timeout, moment, clock::now())
     }

@@ -7,11 +7,13 @@ use crate::clock::Moment;
 /// An unbroken stretch of time in which one session was known to live. A lease belongs to one
 /// term, so it stays lost even if its session turns out to have survived.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Term(u64);
+pub(super) struct Term(u64);
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Start {
+pub(super) enum Start {
     Now(Term),
+    /// The client has been sparing its writes. One more will bring the proof up to date.
+    AfterWrite,
     /// The session lives, but a fresh proof of it is still on its way.
     Later,
     /// The session has ended.
@@ -26,6 +28,8 @@ pub(super) struct LeaseClock {
     stopped: bool,
     /// When the leader last restarted the session's timer, as far as has been proved.
     renewed: Moment,
+    /// When that proof was last extended.
+    proved_at: Moment,
     timeout: Duration,
 }
 
@@ -39,12 +43,13 @@ impl LeaseClock {
         moment: Moment,
         now: Moment,
     ) -> bool {
-        let was_short = self.is_short(now);
+        let was_short = !matches!(self.start(session, now), Start::Now(_));
         if session != self.session || now >= self.until() {
             self.term += 1;
         }
         self.ended = self.stopped;
         (self.session, self.timeout, self.renewed) = (session, timeout, moment);
+        self.proved_at = now;
         was_short
     }
 
@@ -86,6 +91,8 @@ impl LeaseClock {
     pub(super) fn start(&self, session: u64, now: Moment) -> Start {
         if self.ended || session != self.session {
             Start::Never
+        } else if self.proved_at + self.timeout / 8 < now {
+            Start::AfterWrite
         } else if self.is_short(now) {
             Start::Later
         } else {
@@ -132,7 +139,7 @@ mod tests {
     #[test]
     fn a_lapsed_lease_stays_lost_when_its_session_survives() {
         let (mut clock, term) = started();
-        assert_eq!(clock.start(1, at(109)), Start::Later);
+        assert_eq!(clock.start(1, at(109)), Start::AfterWrite);
         assert!(clock.renew(1, T, at(109), at(110)));
         assert!(!clock.covers(term, at(110)));
         assert!(matches!(clock.start(1, at(110)), Start::Now(_)));

@@ -27,6 +27,11 @@ impl<'a> CallLimits<'a> {
         }
     }
 
+    /// Whether nothing but the servers' absence can end the call early.
+    pub(super) fn is_patient(&self) -> bool {
+        self.deadline.limit == Limit::None && self.cancel.is_none()
+    }
+
     /// Fails if the call may no longer wait for `obstacle`, and otherwise returns until when it may.
     pub(super) fn contend(&self, obstacle: &str) -> Result<Option<Instant>> {
         match self.deadline.for_rivals() {

@@ -32,8 +32,16 @@ struct Table {
 struct Record {
     /// The path without the sequence number.
     prefix: Arc<str>,
+    identity: Arc<[u8]>,
     /// The node and when it was found, once a reply has named it.
     found: Option<(Arc<Watched>, Instant)>,
+}
+
+pub(super) struct Staying {
+    pub node: Arc<Watched>,
+    /// When a reply named it.
+    pub since: Instant,
+    pub identity: Arc<[u8]>,
 }
 
 /// Names a record in the table.
@@ -45,12 +53,13 @@ impl NodeTable {
         self.count.load(SeqCst) == 0
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.table.lock().bytes
-    }
-
     /// Call before a node's create is sent. `None` if the paths would then take over `max_bytes`.
-    pub(super) fn add(&self, prefix: &Arc<str>, max_bytes: usize) -> Option<NodeId> {
+    pub(super) fn add(
+        &self,
+        prefix: &Arc<str>,
+        identity: &Arc<[u8]>,
+        max_bytes: usize,
+    ) -> Option<NodeId> {
         let mut table = self.table.lock();
         let bytes = table.bytes + prefix.len() + EXTRA_BYTES;
         if bytes > max_bytes {
@@ -58,15 +67,22 @@ impl NodeTable {
         }
         table.alphabets.note(prefix);
         (table.bytes, table.last_id) = (bytes, table.last_id + 1);
-        let (id, prefix, found) = (table.last_id, prefix.clone(), None);
-        table.records.insert(id, Record { prefix, found });
+        let record = Record {
+            prefix: prefix.clone(),
+            identity: identity.clone(),
+            found: None,
+        };
+        let id = table.last_id;
+        table.records.insert(id, record);
         self.count.fetch_add(1, SeqCst);
         Some(NodeId(id))
     }
 
     /// Says which node the record stands for, or with `None` that this is unknown again.
     pub(crate) fn found(&self, id: NodeId, node: Option<&Arc<Watched>>) {
-        node.inspect(|node| node.set_own(true));
+        if let Some(node) = node {
+            node.set_own(true);
+        }
         if let Some(record) = self.table.lock().records.get_mut(&id.0) {
             record.found = node.map(|node| (node.clone(), Instant::now()));
         }
@@ -81,11 +97,23 @@ impl NodeTable {
         }
     }
 
-    /// The nodes that are not being removed, each with when it was found.
-    pub(super) fn staying(&self) -> Vec<(Arc<Watched>, Instant)> {
-        let table = self.table.lock();
-        let found = table.records.values().filter_map(|it| it.found.as_ref());
-        found.filter(|(node, _)| node.is_own()).cloned().collect()
+    /// The nodes that are not being removed.
+    pub(super) fn staying(&self) -> Vec<Staying> {
+        let staying = |record: &Record| {
+            let (node, since) = record.found.clone().filter(|(node, _)| node.is_own())?;
+            let identity = record.identity.clone();
+            Some(Staying {
+                node,
+                since,
+                identity,
+            })
+        };
+        self.table
+            .lock()
+            .records
+            .values()
+            .filter_map(staying)
+            .collect()
     }
 
     pub(super) fn is_any_leaving(&self) -> bool {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::cleanup::Cleanup;
 use super::core::Session;
+use super::node_table::Staying;
 use super::watch::{Seen, Watch};
-use super::watch_table::EVICT;
 use crate::zk::{Epoch, Reply, Request};
 
 /// Sets the watches on those of our nodes that have none.
@@ -32,7 +32,7 @@ impl Cleanup for WatchOwnNodes {
     fn begin(&mut self, epoch: Epoch) -> Vec<Request> {
         let mut requests = Vec::new();
         self.watches.clear();
-        for (node, since) in self.session.status.nodes.staying() {
+        for Staying { node, since, .. } in self.session.status.nodes.staying() {
             if since.elapsed() >= self.min_age && node.needs_arming(epoch.connection) {
                 let watch = Watch::silent(&self.session, &node.path);
                 let (request, seen) = watch.begin_arming(epoch);
@@ -64,16 +64,20 @@ impl Answers {
     /// Tell the listeners of leases before starting this, as the delete of an evicted holder's node
     /// lets its successor in.
     pub(super) fn collect(session: &Session) -> Answers {
-        let nodes = session.status.nodes.staying().into_iter();
-        let answers = nodes.filter_map(|(node, _)| {
-            let (path, read) = (node.path.clone(), node.take_request()?);
-            Some(match *read.data == *EVICT {
-                true => Request::delete(path),
+        let mut answers = Vec::new();
+        for Staying { node, identity, .. } in session.status.nodes.staying() {
+            if node.is_evicted() && !node.is_gone() {
+                answers.push(Request::delete(node.path.clone()));
+            } else if let Some(read) = node.take_request() {
                 // The request took the place of our identity, which people still want to see.
-                false => Request::set(path, session.identity(), Some(read.stat.version)),
-            })
-        });
-        Answers(answers.collect())
+                answers.push(Request::set(
+                    node.path.clone(),
+                    identity,
+                    Some(read.stat.version),
+                ));
+            }
+        }
+        Answers(answers)
     }
 }
 

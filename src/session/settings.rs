@@ -5,14 +5,16 @@ use std::sync::Arc;
 use crate::zk::{Config, Transport};
 
 pub(crate) struct Settings {
-    pub(super) config: Arc<Config>,
-    pub(super) transport: Transport,
+    pub config: Arc<Config>,
+    pub transport: Transport,
     /// The connect string, for messages.
-    pub(super) servers: String,
+    pub servers: String,
     /// Empty if there is none.
     pub chroot: String,
     pub identity: String,
+    /// The identity, as the client's nodes hold it.
+    pub node_data: Arc<[u8]>,
     /// What the ACL adds to each create.
     pub acl_bytes: usize,
-    pub(super) max_node_path_bytes: usize,
+    pub max_node_path_bytes: usize,
 }

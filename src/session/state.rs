@@ -1,6 +1,6 @@
 //! The state of a client's connection, and those who listen for its changes.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -29,6 +29,9 @@ const SPARED: usize = 256;
 pub(crate) struct ConnectionState {
     inner: Mutex<Inner>,
     is_closed: AtomicBool,
+    /// Every sleep asks, so it should not have to lock.
+    has_outage: AtomicBool,
+    round_trip_nanos: AtomicU64,
 }
 
 #[derive(Default)]
@@ -37,7 +40,6 @@ struct Inner {
     /// That of the latest handshake.
     timeout: Option<Duration>,
     has_connected: bool,
-    round_trip: Duration,
     outage: Option<Outage>,
     listeners: Vec<Sender<State>>,
     /// How many listeners the last sweep left.
@@ -85,16 +87,19 @@ impl ConnectionState {
     }
 
     /// The timeout of the latest session, if there has been one.
-    pub(super) fn timeout(&self) -> Option<Duration> {
+    pub(crate) fn timeout(&self) -> Option<Duration> {
         self.inner.lock().timeout
     }
 
     /// How long the latest heartbeat or create took.
     pub(crate) fn round_trip(&self) -> Duration {
-        self.inner.lock().round_trip
+        Duration::from_nanos(self.round_trip_nanos.load(SeqCst))
     }
 
     pub(super) fn outage(&self) -> Option<Outage> {
+        if !self.has_outage.load(SeqCst) {
+            return None;
+        }
         self.inner.lock().outage.clone()
     }
 
@@ -102,7 +107,7 @@ impl ConnectionState {
         self.is_closed.load(SeqCst)
     }
 
-    pub(super) fn get(&self) -> State {
+    pub(crate) fn get(&self) -> State {
         match self.epoch() {
             _ if self.is_closed() => State::Closed,
             Some(_) => State::Connected,
@@ -110,7 +115,7 @@ impl ConnectionState {
         }
     }
 
-    pub(super) fn changes(&self) -> Receiver<State> {
+    pub(crate) fn changes(&self) -> Receiver<State> {
         let (sender, receiver) = crossbeam_channel::unbounded();
         let mut inner = self.inner.lock();
         if self.is_closed() {
@@ -127,12 +132,14 @@ impl ConnectionState {
     }
 
     pub(super) fn set_round_trip(&self, round_trip: Duration) {
-        self.inner.lock().round_trip = round_trip;
+        self.round_trip_nanos
+            .store(round_trip.as_nanos() as u64, SeqCst);
     }
 
     pub(super) fn connect(&self, epoch: Epoch) {
         let mut inner = self.inner.lock();
         (inner.epoch, inner.outage, inner.has_connected) = (Some(epoch), None, true);
+        self.has_outage.store(false, SeqCst);
         inner.announce(State::Connected);
     }
 
@@ -150,6 +157,7 @@ impl ConnectionState {
     /// it is a denial. Other rounds change nothing for a waiter, and there may be thousands to wake.
     pub(super) fn fail(&self, failure: Failure) -> Option<Outage> {
         let mut inner = self.inner.lock();
+        self.has_outage.store(true, SeqCst);
         let earlier = inner.outage.take();
         let is_news = (earlier.as_ref()).is_none_or(|it| it.failure.denied != failure.denied);
         inner.outage = Some(Outage {

@@ -34,12 +34,12 @@ pub(crate) struct Status {
 
 impl Status {
     /// Has the background thread tell the listeners of leases what has happened to them.
-    pub(crate) fn alert_leases(&self) {
+    pub(super) fn alert_leases(&self) {
         self.leases_need_a_look.store(true, SeqCst);
         self.background.unpark();
     }
 
-    pub(super) fn alert_nodes(&self) {
+    pub(crate) fn alert_nodes(&self) {
         self.nodes_need_a_look.store(true, SeqCst);
         self.alert_leases();
     }
@@ -100,17 +100,21 @@ impl Observer for Status {
     }
 
     fn changed(&self, path: &str, change: Change) -> Vec<Arc<Parker>> {
-        let (is_own, patient) = self.watches.fire(path, change);
+        let (is_own, parkers) = self.watches.fire(path, change);
         match change {
             _ if !is_own => {}
             Change::Deleted => self.alert_leases(),
             _ => self.alert_nodes(),
         }
-        patient
+        parkers
     }
 
     fn has_nodes(&self) -> bool {
         !self.nodes.is_empty()
+    }
+
+    fn has_leases(&self) -> bool {
+        self.leases.are_in_use()
     }
 
     fn wants_lease(&self) -> bool {

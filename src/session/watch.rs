@@ -25,7 +25,7 @@ pub(crate) struct Seen {
 impl Watch {
     /// Sends nothing yet. The call is woken whenever the node must be looked at again.
     pub(crate) fn new(call: &Call<'_>, path: &Arc<str>, kind: WatchKind) -> Watch {
-        let parker = Some((call.parker.clone(), call.is_patient()));
+        let parker = Some(call.parker.clone());
         Watch {
             session: call.session.clone(),
             watched: call.session.status.watches.join(path, kind, parker),

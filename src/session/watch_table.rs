@@ -53,8 +53,7 @@ struct State {
     generation: u64,
     /// The connection on which the watch is surely set.
     armed: Option<u64>,
-    /// Each with whether its thread waits without a deadline.
-    parkers: Vec<(Arc<Parker>, bool)>,
+    parkers: Vec<Arc<Parker>>,
     /// The node as it was last read.
     node: Option<Node>,
 }
@@ -65,7 +64,7 @@ impl WatchTable {
         &self,
         path: &Arc<str>,
         kind: WatchKind,
-        parker: Option<(Arc<Parker>, bool)>,
+        parker: Option<Arc<Parker>>,
     ) -> Arc<Watched> {
         let slots = &mut self.0.lock()[kind as usize];
         let slot = slots.entry(path.clone()).or_insert_with(|| Slot {
@@ -79,7 +78,9 @@ impl WatchTable {
             slot.watched = Watched::new(path, kind);
         }
         slot.users += 1;
-        slot.watched.state.lock().parkers.extend(parker);
+        if let Some(parker) = parker {
+            slot.watched.state.lock().parkers.push(parker);
+        }
         slot.watched.clone()
     }
 
@@ -93,7 +94,7 @@ impl WatchTable {
     ) {
         if let Some(parker) = parker {
             let parkers = &mut watched.state.lock().parkers;
-            if let Some(at) = parkers.iter().position(|it| Arc::ptr_eq(&it.0, parker)) {
+            if let Some(at) = parkers.iter().position(|it| Arc::ptr_eq(it, parker)) {
                 parkers.swap_remove(at);
             }
         }
@@ -120,18 +121,27 @@ impl WatchTable {
 
     /// A reply has shown that the node does not exist.
     pub(crate) fn mark_gone(&self, watched: &Watched) {
-        if let Some(slot) = self.0.lock()[watched.kind as usize].get_mut(&watched.path)
+        let mut slots = self.0.lock();
+        if let Some(slot) = slots[watched.kind as usize].get_mut(&watched.path)
             && std::ptr::eq(&*slot.watched, watched)
         {
             slot.note_deleted();
         }
-        watched.fire(true).iter().for_each(|parker| parker.unpark());
+        let parkers = watched.fire(true);
+        drop(slots);
+        parkers.iter().for_each(|parker| parker.unpark());
     }
 
-    /// Takes an event. Returns whether it is about a node of ours, and the threads that wait for it
-    /// without a deadline, which have yet to be unparked.
+    /// Runs `read` while no watch can fire, so that what it reads of several is of one moment.
+    pub(crate) fn without_events<T>(&self, read: impl FnOnce() -> T) -> T {
+        let _slots = self.0.lock();
+        read()
+    }
+
+    /// Takes an event. Returns whether it is about a node of ours, and the threads that wait for it,
+    /// which have yet to be unparked.
     pub(super) fn fire(&self, path: &str, change: Change) -> (bool, Vec<Arc<Parker>>) {
-        let (mut is_own, mut patient) = (false, Vec::new());
+        let (mut is_own, mut parkers) = (false, Vec::new());
         let mut slots = self.0.lock();
         for &kind in change.watch_kinds() {
             if let Some(slot) = slots[kind as usize].get_mut(path) {
@@ -139,10 +149,10 @@ impl WatchTable {
                     slot.note_deleted();
                 }
                 is_own |= slot.watched.is_own();
-                patient.extend(slot.watched.fire(change == Change::Deleted));
+                parkers.extend(slot.watched.fire(change == Change::Deleted));
             }
         }
-        (is_own, patient)
+        (is_own, parkers)
     }
 }
 
@@ -241,30 +251,17 @@ impl Watched {
         has_request
     }
 
-    /// Whether a thread of this client is waiting for news of the node.
-    pub(crate) fn is_awaited(&self) -> bool {
-        !self.state.lock().parkers.is_empty()
-    }
-
     /// Wakes the threads that watch the node, for news that has come some other way.
     pub(crate) fn unpark_all(&self) {
-        (self.state.lock().parkers.iter()).for_each(|(parker, _)| parker.unpark());
+        self.state.lock().parkers.iter().for_each(|it| it.unpark());
     }
 
-    /// The server's watch has been used up. Unparks the threads that have a deadline, and returns
-    /// the others.
+    /// The server's watch has been used up. Returns the threads to unpark.
     fn fire(&self, is_deleted: bool) -> Vec<Arc<Parker>> {
         self.is_gone.fetch_or(is_deleted, SeqCst);
         let mut state = self.state.lock();
         (state.generation, state.armed) = (state.generation + 1, None);
-        let mut patient = Vec::new();
-        for (parker, is_patient) in &state.parkers {
-            match is_patient {
-                true => patient.push(parker.clone()),
-                false => parker.unpark(),
-            }
-        }
-        patient
+        state.parkers.clone()
     }
 }
 

@@ -85,7 +85,7 @@ impl ZkBarrier {
             "barrier",
             &self.path,
             &wait,
-            |call| recipe::meet(call, self.parties),
+            |call| recipe::meet(call, &self.client.queues().get(&self.path), self.parties),
         )
         .map(BarrierWaitResult)
     }

@@ -166,7 +166,11 @@ impl ZkCondvar {
         let waiter = match wait.limit() {
             Limit::NoWait | Limit::Overdue => Err(ErrorKind::TimedOut.into()),
             _ => self.call(&wait, |call| {
-                Waiter::register(call, mutex::is_local(&guard))
+                Waiter::register(
+                    call,
+                    &self.client.queues().get(&self.path),
+                    mutex::is_local(&guard),
+                )
             }),
         };
         let (guard, woken) = mutex::unlocked(guard, wait.without_deadline(), || {

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
+use crate::client::Client;
 use crate::error::Result;
 use crate::recipe::{Encoded, Grant, PendingRemovals};
-use crate::session::Client;
 use crate::wait::Wait;
 
 /// One lock of a multi-lock.

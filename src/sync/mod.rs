@@ -41,3 +41,11 @@ pub use rwlock::{ZkReader, ZkRwLock, ZkRwLockReadGuard, ZkRwLockWriteGuard};
 pub use semaphore::{ZkPermit, ZkSemaphore};
 pub use value::{Local, Stored};
 pub use watcher::Watcher;
+
+/// As `get_or_init`, but `make` runs outside the cell, so no thread waits for another's.
+fn get_or_race<T>(cell: &std::sync::OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let value = make();
+        cell.get_or_init(|| value)
+    })
+}

@@ -2,15 +2,14 @@
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::member::{Member, Part, Share};
 use crate::logging::log_now;
 use crate::metrics::Stopwatch;
 use crate::path::LockPath;
-use crate::recipe::{self, Grant, PendingRemovals};
+use crate::recipe::{Grant, PendingRemovals, Semaphore};
 use crate::session::Call;
 use crate::{Client, ErrorKind, Lease, Result, Wait};
 
@@ -36,12 +35,11 @@ const MAX_AT_ONCE: usize = 1000;
 /// assert!(licences.try_acquire().is_ok());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug)]
 pub struct ZkSemaphore {
     path: LockPath,
     permits: usize,
-    /// The last acquisition left room to spare, so the next need not look before it takes.
-    expects_room: AtomicBool,
+    /// Made by the first call.
+    recipe: OnceLock<Semaphore>,
     client: Client,
 }
 
@@ -72,7 +70,7 @@ impl ZkSemaphore {
             _ => Ok(ZkSemaphore {
                 path,
                 permits,
-                expects_room: AtomicBool::new(false),
+                recipe: OnceLock::new(),
                 client,
             }),
         }
@@ -152,7 +150,10 @@ impl ZkSemaphore {
             PRIMITIVE,
             &self.path,
             &wait,
-            |call| recipe::acquire_permits(call, self.permits, count, &self.expects_room),
+            |call| {
+                let new = || Semaphore::new(self.client.queues(), &self.path, self.permits);
+                super::get_or_race(&self.recipe, new).acquire(call, count as u16)
+            },
         )?;
         let permit = ZkPermit {
             lease: grant.lease().branch(),
@@ -215,6 +216,19 @@ impl RefUnwindSafe for ZkPermit {}
 impl fmt::Debug for ZkPermit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ZkPermit").field(&self.lease).finish()
+    }
+}
+
+impl UnwindSafe for ZkSemaphore {}
+impl RefUnwindSafe for ZkSemaphore {}
+
+impl fmt::Debug for ZkSemaphore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ZkSemaphore")
+            .field("path", &self.path)
+            .field("permits", &self.permits)
+            .field("client", &self.client)
+            .finish_non_exhaustive()
     }
 }
 

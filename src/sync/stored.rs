@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 use super::raw::{Change, RawGuard, RawLock};
 use super::value::{Codec, Differ, Value};
 use super::watcher::Watcher;
+use crate::client::Client;
 use crate::error::Result;
 use crate::json;
 use crate::logging::warn;
 use crate::path::LockPath;
 use crate::recipe::{self, Bytes, Encoded};
-use crate::session::Client;
 use crate::wait::Wait;
 
 /// The parts of a new lock whose value is stored.

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use super::value::Decode;
+use crate::client::Client;
 use crate::error::Result;
 use crate::path::LockPath;
-use crate::recipe::{self, Bytes, Contender};
-use crate::session::{Call, Client};
+use crate::recipe::{Bytes, Contender, Follower, Holder, StoredBytes};
+use crate::session::Call;
 use crate::wait::Wait;
 
 /// Follows a lock's stored value, or its holder, without taking the lock. It needs only READ.
@@ -38,13 +39,14 @@ enum Source<T> {
     Value {
         initial: Bytes,
         decode: Decode<T>,
+        follower: Follower<StoredBytes>,
         last: Option<Bytes>,
     },
     Holder {
         /// `T` is what this returns: the same type.
         identity: fn(Option<Contender>) -> T,
-        /// The holder's token.
-        last: Option<Option<u64>>,
+        follower: Follower<Holder>,
+        last: Option<Option<Contender>>,
     },
 }
 
@@ -53,7 +55,11 @@ impl Watcher<Option<Contender>> {
         let (identity, last) = (std::convert::identity, None);
         Watcher {
             path,
-            source: Source::Holder { identity, last },
+            source: Source::Holder {
+                identity,
+                follower: Follower::default(),
+                last,
+            },
             client: client.clone(),
         }
     }
@@ -73,6 +79,7 @@ impl<T> Watcher<T> {
             source: Source::Value {
                 initial,
                 decode,
+                follower: Follower::default(),
                 last,
             },
             client: client.clone(),
@@ -101,23 +108,29 @@ impl<T> Watcher<T> {
             Source::Value {
                 initial,
                 decode,
+                follower,
                 last,
             } => {
                 let is_news =
-                    |stored: &Option<Bytes>| last.as_ref() != stored.as_ref().or(Some(initial));
-                let stored = Call::run(session, "watcher", path, &wait, |call| {
-                    recipe::await_value(call, is_news)
+                    |stored: &StoredBytes| last.as_ref() != stored.get().or(Some(initial));
+                Call::run(session, "watcher", path, &wait, |call| {
+                    follower.await_news(call, is_news)
                 })?;
-                decode(last.insert(stored.unwrap_or_else(|| initial.clone())), path)
+                decode(
+                    last.insert(follower.subject.get().unwrap_or(initial).clone()),
+                    path,
+                )
             }
-            Source::Holder { identity, last } => {
-                let token = |holder: &Option<Contender>| holder.as_ref().map(|it| it.token);
-                let is_news = |holder: &Option<Contender>| *last != Some(token(holder));
-                let holder = Call::run(session, "watcher", path, &wait, |call| {
-                    recipe::await_holder(call, is_news)
+            Source::Holder {
+                identity,
+                follower,
+                last,
+            } => {
+                let is_news = |holder: &Holder| last.as_ref() != Some(&holder.0);
+                Call::run(session, "watcher", path, &wait, |call| {
+                    follower.await_news(call, is_news)
                 })?;
-                *last = Some(token(&holder));
-                Ok(identity(holder))
+                Ok(identity(last.insert(follower.subject.0.clone()).clone()))
             }
         }
     }

@@ -136,7 +136,12 @@ fn write_body(frame: &mut Frame<'_>, request: &Request, acl: &[AclEntry]) {
         } => (frame.bytes(&**path).bytes(data)).int(version.unwrap_or(ANY_VERSION)),
         Request::Transaction(operations) => {
             for operation in operations {
-                write_multi_header(frame, opcode(operation), -1);
+                // In a transaction, a server gives a `Stat` only for a container.
+                let op = match opcode(operation) {
+                    op::CREATE_WITH_STAT => op::CREATE,
+                    op => op,
+                };
+                write_multi_header(frame, op, -1);
                 write_body(frame, operation, acl);
             }
             write_multi_header(frame, op::NONE, -1);

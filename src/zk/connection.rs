@@ -21,6 +21,9 @@ use crate::clock::Moment;
 /// At this rate a lease always has over 0.45 of a timeout left: enough to outlast an outage of a
 /// third, and reconnect.
 const HEARTBEATS_PER_TIMEOUT: u32 = 16;
+/// A client that only waits lets this many heartbeats pass between two that are writes. An election may
+/// then cut it off for a third of a timeout, and its session still does not come into doubt.
+const HEARTBEATS_PER_WRITE: u32 = 6;
 /// A request of this size can take a slow link longer than the read timeout.
 const LARGE_REQUEST: usize = 64 << 10;
 const SASL_XID: i32 = 0;
@@ -45,6 +48,10 @@ pub(super) struct Connection {
     /// When bytes last arrived, or a full socket last took some more.
     last_progress: Moment,
     next_heartbeat: Moment,
+    /// When the latest heartbeat that was a write was sent.
+    last_written_heartbeat: Moment,
+    /// When a caller's create or transaction was last committed.
+    last_callers_write: Moment,
     /// How long each step before `Live` may take.
     step_timeout: Duration,
     /// The connection before this one timed out during a large request.
@@ -64,6 +71,15 @@ enum Stage {
     Live,
     /// The server has been asked to end the session.
     Closing,
+}
+
+/// What the client has to lose with its session.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stake {
+    Nothing,
+    /// It has nodes, but holds no lock.
+    Places,
+    Leases,
 }
 
 /// What the driver must act on, in this order.
@@ -144,6 +160,8 @@ impl Connection {
             opened: now,
             last_progress: now,
             next_heartbeat: Moment::MAX,
+            last_written_heartbeat: now,
+            last_callers_write: Moment::ZERO,
             step_timeout,
             has_slow_uplink: history.has_slow_uplink,
         }
@@ -206,14 +224,9 @@ impl Connection {
     /// Sends a heartbeat if one is due, and returns when to call again. Fails if the server had
     /// been silent for too long at `looked`, when the socket was last found empty. A pause of this
     /// process since then says nothing about the server.
-    pub(super) fn tick(
-        &mut self,
-        now: Moment,
-        looked: Moment,
-        has_nodes: bool,
-    ) -> io::Result<Moment> {
+    pub(super) fn tick(&mut self, now: Moment, looked: Moment, stake: Stake) -> io::Result<Moment> {
         if self.next_heartbeat <= now {
-            self.send_heartbeat(has_nodes, now);
+            self.send_heartbeat(stake, now);
         }
         let (waiting_since, patience) = match (self.stage, self.pipeline.oldest()) {
             (Stage::CatchingUp { until }, _) if until <= looked => {
@@ -239,14 +252,25 @@ impl Connection {
     }
 
     /// Only a write proves that the session lives, but each costs the servers a line in their log.
-    /// A client that owns no node needs no proof yet, and sends `Sync`.
-    fn send_heartbeat(&mut self, has_nodes: bool, now: Moment) {
-        let heartbeat = match has_nodes || self.stage != Stage::Live {
-            true => Request::catch_up(),
-            false => Request::Sync,
+    /// So most heartbeats of a client that holds no lock are a `Sync`.
+    fn send_heartbeat(&mut self, stake: Stake, now: Moment) {
+        let interval = self.epoch.timeout / HEARTBEATS_PER_TIMEOUT;
+        let needs_write = match stake {
+            Stake::Nothing => false,
+            // One that has only just joined a queue may well be about to need a lease.
+            Stake::Places => {
+                now < self.last_callers_write + self.epoch.timeout / 2
+                    || self.last_written_heartbeat + interval * HEARTBEATS_PER_WRITE <= now
+            }
+            Stake::Leases => true,
         };
-        self.pipeline.send_first(&heartbeat, now);
-        self.next_heartbeat = now + self.epoch.timeout / HEARTBEATS_PER_TIMEOUT;
+        if needs_write || self.stage != Stage::Live {
+            self.pipeline.send_first(&Request::catch_up(), now);
+            self.last_written_heartbeat = now;
+        } else {
+            self.pipeline.send_first(&Request::Sync, now);
+        }
+        self.next_heartbeat = now + interval;
     }
 
     /// Takes one frame from the server. After an error the connection must be abandoned.
@@ -337,7 +361,7 @@ impl Connection {
         }
         let until = now + self.epoch.timeout.max(self.step_timeout);
         self.stage = Stage::CatchingUp { until };
-        self.send_heartbeat(true, now);
+        self.send_heartbeat(Stake::Leases, now);
         Ok(())
     }
 
@@ -360,12 +384,18 @@ impl Connection {
                 return Err(io::Error::other(format!("a heartbeat failed: {fault}")));
             }
             (true, op::SYNC, None) => false,
-            (false, op::CREATE_WITH_STAT, None) => true,
+            (false, op::CREATE_WITH_STAT | op::MULTI, None) => true,
             _ => return Ok(()),
         };
         let took = now.saturating_sub(answered.sent);
-        notices.push(Notice::Measured { took, is_heartbeat });
-        self.round_trip = took;
+        // A caller's transaction may carry a megabyte.
+        if is_heartbeat || answered.op != op::MULTI {
+            notices.push(Notice::Measured { took, is_heartbeat });
+            self.round_trip = took;
+        }
+        if !is_heartbeat {
+            self.last_callers_write = now;
+        }
         let trip = Trip {
             sent: answered.sent,
             answered: now,

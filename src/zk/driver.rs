@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::config::Config;
-use super::connection::{Connection, History, Notice};
+use super::connection::{Connection, History, Notice, Stake};
 use super::dialler::{Dialler, Next, Target};
 use super::jute::Inbox;
 use super::network::Network;
@@ -21,13 +21,11 @@ use crate::logging::{debug, warn};
 use crate::metrics::{self, Event};
 use crate::parker::Parker;
 
-/// One call's replies make fewer notices than this, and a lone caller is quicker to write itself.
-const MANY_NOTICES: usize = 6;
 /// How long another server may be silent, while one that may have lost its data waits to be asked
 /// again. Until then, a holder may have a rival.
 const HASTY_HANDSHAKE: Duration = Duration::from_millis(500);
 
-/// Gets an event to the threads that wait for it without a deadline.
+/// Gets an event to the threads that wait for it.
 pub(super) type Wake = Box<dyn FnMut(&Arc<str>, Change, Vec<Arc<Parker>>) + Send>;
 
 pub(super) struct Driver {
@@ -239,11 +237,18 @@ impl Driver {
 
     /// Sends what is due on the open connection, and returns when to come back.
     fn tend(&mut self, now: Moment, looked: Moment) -> io::Result<Moment> {
-        self.close_session_if_unwanted(now);
-        let mut wire = self.wire.0.lock();
+        let wire = self.wire.clone();
+        let mut wire = wire.0.lock();
         let open = wire.as_mut().ok_or(ErrorKind::NotConnected)?;
-        let has_nodes = self.observer.has_nodes();
-        let mut alarm = open.connection.tick(now, looked, has_nodes)?;
+        self.close_session_if_unwanted(&mut open.connection, now);
+        let stake = if self.observer.has_leases() {
+            Stake::Leases
+        } else if self.observer.has_nodes() {
+            Stake::Places
+        } else {
+            Stake::Nothing
+        };
+        let mut alarm = open.connection.tick(now, looked, stake)?;
         if !open.connection.is_past_handshake()
             && self.dialler.has_second_try()
             && self.is_in_a_hurry(now)
@@ -255,27 +260,22 @@ impl Driver {
                 return Err(io::Error::new(ErrorKind::TimedOut, cause));
             }
         }
-        open.is_driver_awake = false;
         open.flush(now)?;
         Ok(alarm)
     }
 
     /// Asks the server to end the session, if the client is closed or needs a new one.
-    fn close_session_if_unwanted(&mut self, now: Moment) -> bool {
-        let mut wire = self.wire.0.lock();
-        let (Some(open), Some(attempt)) = (wire.as_mut(), self.attempt.as_mut()) else {
-            return false;
-        };
-        let Some(epoch) = open.connection.live_epoch() else {
+    fn close_session_if_unwanted(&mut self, connection: &mut Connection, now: Moment) -> bool {
+        let (Some(epoch), Some(attempt)) = (connection.live_epoch(), self.attempt.as_mut()) else {
             return false;
         };
         // Asked under the wire's lock, so that no create can come between this and a close.
         let has_nodes = self.observer.has_nodes();
-        let is_spent = open.connection.is_spent(now);
+        let is_spent = connection.is_spent(now);
         let is_unwanted = if self.is_closed.load(SeqCst) {
             true
         } else if !has_nodes {
-            is_spent || open.connection.is_outgrown()
+            is_spent || connection.is_outgrown()
         } else if is_spent && self.observer.wants_lease() {
             // A release that the outage held up goes first, or a robust lock would be poisoned.
             let is_fresh = now < attempt.began + epoch.read_timeout();
@@ -287,9 +287,8 @@ impl Driver {
         if !is_unwanted {
             return false;
         }
-        open.connection.close_session(now);
+        connection.close_session(now);
         attempt.ends_session = true;
-        drop(wire);
         if is_spent {
             // Each holder and waiter that this costs anything logs a warning of its own.
             debug!("the ZooKeeper session may have expired; opening a new one");
@@ -314,7 +313,6 @@ impl Driver {
         while let Some(frame) = self.inbox.next_frame()? {
             open.connection.receive(frame, now, &mut self.notices)?;
         }
-        open.is_driver_awake = self.notices.len() > MANY_NOTICES;
         has_more
     }
 
@@ -329,7 +327,8 @@ impl Driver {
         // Nobody is to join a queue in a session that is about to be replaced.
         if matches!(notice, Notice::Connected(_))
             && !self.is_closed.load(SeqCst)
-            && self.close_session_if_unwanted(clock::now())
+            && let Some(open) = &mut *self.wire.clone().0.lock()
+            && self.close_session_if_unwanted(&mut open.connection, clock::now())
         {
             return;
         }

@@ -92,13 +92,20 @@ impl Link {
         self.wire.send(epoch, requests.into_iter(), order, parker)
     }
 
-    /// Makes one request, for a caller that nothing can interrupt: it blocks until the reply has
-    /// come or the connection has failed. `None` means that the caller must `send` it instead.
-    pub(crate) fn ask_blocking(&self, epoch: Epoch, request: &Request) -> Option<Reply> {
+    /// Makes one request, and blocks until the reply has come or the connection has failed. `None`
+    /// means that the caller must `send` it instead, as one that is not patient always must.
+    #[cfg_attr(not(feature = "zookeeper"), expect(unused_variables))]
+    pub(crate) fn ask_blocking(
+        &self,
+        epoch: Epoch,
+        request: &Request,
+        caller: &Parker,
+    ) -> Option<Reply> {
         #[cfg(feature = "zookeeper")]
-        return self.relay.as_ref()?.ask(epoch, request);
-        #[cfg(not(feature = "zookeeper"))]
-        return (None, epoch, request).0;
+        if let Some(relay) = self.relay.as_ref().filter(|_| caller.is_patient) {
+            return relay.ask(epoch, request);
+        }
+        None
     }
 
     /// Closes the session if a server answers, and ends the threads.

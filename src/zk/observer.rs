@@ -53,11 +53,12 @@ pub(crate) trait Observer: Send + Sync {
     fn unreachable(&self, failure: Failure);
     /// The session is over. The next epoch has a new one.
     fn session_ended(&self);
-    /// A watch has fired. Returns the threads that wait for it without a deadline, which the
-    /// caller must unpark; all others have been told.
+    /// A watch has fired. Returns the threads that wait for it, which the caller must unpark.
     fn changed(&self, path: &str, change: Change) -> Vec<Arc<Parker>>;
-    /// Whether the session may own a node, and so needs proof that it lives.
+    /// Whether the session may own a node.
     fn has_nodes(&self) -> bool;
+    /// Whether a holder relies on proof that the session lives.
+    fn has_leases(&self) -> bool;
     /// Whether a call is waiting for a lease.
     fn wants_lease(&self) -> bool;
     /// Whether a node is being deleted.

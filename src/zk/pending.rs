@@ -52,25 +52,28 @@ impl Recipient {
         self.mailbox.strong_count() == 0
     }
 
-    pub(super) fn deliver(self, reply: Reply) {
-        if let Some(mailbox) = self.mailbox.upgrade() {
-            mailbox.replies.lock().0[self.index] = reply;
+    pub(super) fn deliver(mut self, reply: Reply) {
+        self.answer(reply);
+    }
+
+    fn answer(&mut self, reply: Reply) {
+        let Some(mailbox) = std::mem::take(&mut self.mailbox).upgrade() else {
+            return;
+        };
+        let mut replies = mailbox.replies.lock();
+        replies.0[self.index] = reply;
+        replies.1 -= 1;
+        let is_complete = replies.1 == 0;
+        drop(replies);
+        if is_complete {
+            mailbox.parker.unpark();
         }
     }
 }
 
-/// A recipient that is dropped without a reply leaves `Interrupted` in its place. So however a
-/// connection ends, nobody waits for ever.
+/// However a connection ends, nobody waits for ever.
 impl Drop for Recipient {
     fn drop(&mut self) {
-        if let Some(mailbox) = self.mailbox.upgrade() {
-            let mut replies = mailbox.replies.lock();
-            replies.1 -= 1;
-            let is_complete = replies.1 == 0;
-            drop(replies);
-            if is_complete {
-                mailbox.parker.unpark();
-            }
-        }
+        self.answer(Reply::Failed(Fault::Interrupted));
     }
 }

@@ -37,9 +37,15 @@
 //! less than T after the a before it. The restarts form a chain back to the session's creation. A
 //! session whose chain has a gap is *in doubt* for good, and no lease ever rests on it again.
 //!
-//! A client without nodes sends `sync` in place of each write. That keeps the chain whole as far as
-//! its own leader goes, but does not show that no other has taken over. Such links count on the
-//! next connection only if its first write is committed by the same leader.
+//! # Without writes
+//!
+//! A client that holds no lock sends `sync` in place of most writes. That keeps the chain whole as far as
+//! its own leader goes, so one write is enough to start a lease, whenever that is wanted.
+//!
+//! A `sync` does not show that no other leader has taken over. So those links count on the next
+//! connection only if its first write is committed by the same leader. Any other began after our last
+//! committed write was sent, and its timer with it. That is why a waiter still writes now and then: without
+//! that, an election would leave its session in doubt, and cost it its place.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -65,6 +71,8 @@ pub(super) struct Proof {
     heard: Moment,
     /// So has any leader that can still expire the session.
     renewed: Moment,
+    /// No later leader had begun at this moment.
+    led: Moment,
     is_in_doubt: bool,
 }
 
@@ -74,6 +82,7 @@ impl Proof {
         Proof {
             heard: handshake_sent,
             renewed: handshake_sent,
+            led: handshake_sent,
             ..Proof::default()
         }
     }
@@ -137,7 +146,7 @@ impl Renewals {
     pub(super) fn write(&mut self, trip: Trip, leader: Leader) -> Option<Moment> {
         if let Some(handshake_sent) = self.handshake.take() {
             if self.proof.leader != Some(leader) {
-                self.proof.heard = self.proof.renewed;
+                self.proof.heard = self.proof.led;
             }
             self.proof.leader = Some(leader);
             self.check_in_time(trip.answered);
@@ -147,6 +156,7 @@ impl Renewals {
         if self.proof.is_in_doubt {
             return None;
         }
+        self.proof.led = trip.sent;
         self.proof.renewed = self.proof.heard;
         Some(self.proof.renewed)
     }
@@ -260,6 +270,14 @@ mod tests {
         let after_reconnect = |leader| resumed(&idled(), handshake).write(write, leader);
         assert_eq!(after_reconnect(FIRST), Some(ms(60_100)));
         assert_eq!(after_reconnect(SECOND), None);
+    }
+
+    #[test]
+    fn a_new_leaders_timer_counts_from_the_last_write_of_the_old() {
+        let mut earlier = idled();
+        earlier.write(trip(60_100, 60_101), FIRST);
+        let write = |answered| resumed(&earlier, 63_000).write(trip(63_001, answered), SECOND);
+        assert_eq!((write(63_899), write(63_900)), (Some(ms(63_000)), None));
     }
 
     #[test]

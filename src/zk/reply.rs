@@ -89,6 +89,11 @@ impl Reply {
         }
     }
 
+    /// Whether the request should be sent again, if that is safe.
+    pub(crate) fn is_transient(&self) -> bool {
+        self.fault().is_some_and(Fault::is_transient)
+    }
+
     pub(crate) fn ok(&self) -> Result<(), Fault> {
         self.fault().map_or(Ok(()), Err)
     }

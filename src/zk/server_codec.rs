@@ -50,7 +50,15 @@ pub(super) fn read_request(op: i32, body: &mut Reader<'_>) -> io::Result<Option<
         op::MULTI => {
             let mut operations = Vec::new();
             while let Some(op) = read_multi_header(body)? {
-                if ![op::CREATE, op::DELETE, op::SET_DATA, op::CHECK].contains(&op) {
+                if ![
+                    op::CREATE,
+                    op::CREATE_CONTAINER,
+                    op::DELETE,
+                    op::SET_DATA,
+                    op::CHECK,
+                ]
+                .contains(&op)
+                {
                     return Err(malformed());
                 }
                 operations.extend(read_request(op, body)?);

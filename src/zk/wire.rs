@@ -22,9 +22,6 @@ pub(super) struct Wire(pub Mutex<Option<Open>>);
 pub(super) struct Open {
     pub connection: Connection,
     pub socket: Box<dyn Socket>,
-    /// The driver is handing out replies, and flushes before it sleeps. The threads that it wakes
-    /// leave their next requests to that, so that they share one system call.
-    pub is_driver_awake: bool,
     /// The last write left something in the outbox.
     is_full: bool,
 }
@@ -43,7 +40,6 @@ impl Open {
         Open {
             connection,
             socket,
-            is_driver_awake: false,
             is_full: false,
         }
     }
@@ -80,10 +76,8 @@ impl Wire {
                     Order::Strict => open.connection.push(requests),
                     Order::Loose => requests.for_each(|one| open.connection.push([one])),
                 }
-                if !open.is_driver_awake {
-                    // The driver finds the same error when it next reads or writes.
-                    let _ = open.flush(clock::now());
-                }
+                // The driver finds the same error when it next reads or writes.
+                let _ = open.flush(clock::now());
             }
             _ => requests.for_each(drop),
         }

@@ -23,5 +23,4 @@ mod release;
 mod restart;
 mod sibling;
 mod sweep;
-mod witness;
 mod writes;

@@ -31,12 +31,13 @@ class Safeguard(NamedTuple):
 COUNT_AS_WRITE = """notices.extend(
     self.renewals.write(trip, Leader::of(self.last_zxid)).map(|it| Notice::Renewed(self.epoch, it)))"""
 
+LEAD_ONLY_FIRST = "if value.is_none() { known.begin_lead(&node.name) }"
+
 SAFEGUARDS = [
     Safeguard("xid", "zk/connection.rs", "history.last_xid", "0"),
     Safeguard("zxid", "zk/connection.rs", "self.session.as_ref().map_or(0, |_| self.last_zxid)", "0"),
     Safeguard("late-handshake", "zk/renewal.rs", "self.proof.is_in_doubt = true", "()"),
-    Safeguard("stale-value", "recipe/siblings.rs", "*self.value.lock() = None", "()"),
-    Safeguard("stale-value", "recipe/siblings.rs", "*name == *holder", "true"),
+    Safeguard("stale-value", "recipe/queue/lock.rs", "known.begin_lead(&node.name)", LEAD_ONLY_FIRST),
     # The steps of the proof in zk/renewal.rs.
     Safeguard("heartbeat-sent", "zk/renewal.rs", "self.proof.heard = beat", "self.proof.heard = reported"),
     Safeguard("wait-for-ping", "zk/renewal.rs", "noted + self.ping_interval <= trip.sent", "true"),
@@ -46,7 +47,7 @@ SAFEGUARDS = [
         "self.reported.push_back((beat, trip.answered))",
         "self.proof.heard = beat",
     ),
-    Safeguard("commit", "zk/connection.rs", "has_nodes || self.stage != Stage::Live", "self.stage != Stage::Live"),
+    Safeguard("commit", "zk/connection.rs", "needs_write || self.stage != Stage::Live", "self.stage != Stage::Live"),
     Safeguard("commit", "zk/connection.rs", "self.renewals.round_trip(trip)", COUNT_AS_WRITE),
 ]
 

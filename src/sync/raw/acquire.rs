@@ -105,9 +105,8 @@ pub(super) fn guard_to_reenter(
 
 /// Gets a grant, and then the local lock.
 fn enter(lock: &Arc<RawLock>, call: &Call<'_>, access: Access) -> Result<RawGuard> {
-    lock.witness.prepare(call);
     loop {
-        let grant = recipe::acquire(call, access.role(), &lock.expectation)?;
+        let grant = recipe::acquire(call, lock.claim(access))?;
         let Err(taken) = lock.local.try_lock(access.is_exclusive()) else {
             return Ok(RawGuard::new(lock, access, grant.into()));
         };
@@ -133,7 +132,7 @@ fn reenter(lock: &Arc<RawLock>, call: &Call<'_>, outer: &Holding) -> Result<(Raw
             lock.local.await_exit(call, taken)?;
             continue;
         }
-        outer.grant.join();
+        outer.grant.add_user();
         return Ok((
             RawGuard::new(lock, outer.access, outer.grant.clone()),
             is_new,
@@ -151,8 +150,11 @@ fn enter_batch(
     if let Some(grant) = batch.join_grant() {
         return Ok((RawGuard::new(lock, Access::Mutex, grant), false));
     }
-    let grant = recipe::acquire(call, Access::Mutex.role(), &lock.expectation);
-    let grant = Arc::new(grant.inspect_err(|_| batch.end_turn())?);
+    let grant = recipe::acquire(call, lock.claim(Access::Mutex));
+    if grant.is_err() {
+        batch.end_turn();
+    }
+    let grant = Arc::new(grant?);
     batch.begin_slice(call, &grant);
     Ok((RawGuard::new(lock, Access::Mutex, grant), true))
 }
@@ -160,17 +162,14 @@ fn enter_batch(
 /// Reads what the lock keeps in ZooKeeper. False if the grant was lost meanwhile.
 fn read_state(lock: &RawLock, call: &Call<'_>, grant: &Grant) -> Result<bool> {
     if lock.options.is_stored {
-        let stored = grant.load_value(call)?.latest();
-        lock.expectation
-            .note_value(stored.map_or(0, |bytes| bytes.len()));
+        grant.load_value(call)?;
     }
-    let poison = lock
-        .options
-        .is_robust
-        .then(|| grant.find_poison(call))
-        .transpose()?;
+    if !lock.options.is_robust {
+        return Ok(grant.lease().lasts());
+    }
+    let poison = grant.find_poison(call, lock.identity())?;
     let is_held = grant.lease().lasts();
-    if let Some(poison) = poison.filter(|_| is_held) {
+    if is_held {
         let mut known = lock.poison.lock();
         // A holder that lost its lock could not put the cause in its mark, but its own object knows it.
         let says_less = (poison.as_ref().zip(known.as_ref())).is_some_and(|(mark, own)| {

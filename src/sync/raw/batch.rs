@@ -95,7 +95,7 @@ impl Batch {
         self.end_slice_if_spent();
         let mut state = self.state.lock();
         let grant = state.open.as_ref()?.0.clone();
-        grant.join();
+        grant.add_user();
         state.in_use = Some(grant.lease().clone());
         Some(grant)
     }
@@ -103,7 +103,7 @@ impl Batch {
     /// For the thread that has the turn: begins a slice with the grant that it has just got.
     pub(super) fn begin_slice(self: &Arc<Self>, call: &Call<'_>, grant: &Arc<Grant>) {
         let end = Instant::now() + self.slice;
-        grant.join();
+        grant.add_user();
         let mut state = self.state.lock();
         (state.open, state.in_use) = (Some((grant.clone(), end)), Some(grant.lease().clone()));
         drop(state);
@@ -121,7 +121,7 @@ impl Batch {
                 || grant.value().is_some_and(|value| value.is_distrusted())
         };
         let spent = self.state.lock().open.take_if(is_spent);
-        if let Some((grant, _)) = spent.filter(|(grant, _)| grant.leave()) {
+        if let Some((grant, _)) = spent.filter(|(grant, _)| grant.remove_user()) {
             grant.abandon();
         }
     }
@@ -129,6 +129,6 @@ impl Batch {
     /// Ends the slice early. Returns its grant, if the batch was the last user.
     pub(super) fn end_slice(&self) -> Option<Arc<Grant>> {
         let (grant, _) = self.state.lock().open.take()?;
-        grant.leave().then_some(grant)
+        grant.remove_user().then_some(grant)
     }
 }

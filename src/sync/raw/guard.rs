@@ -6,7 +6,7 @@ use std::thread;
 use super::holding::{self, Access, Holding};
 use super::lock::RawLock;
 use crate::error::{Error, ErrorKind, Result};
-use crate::logging::{log_now, warn};
+use crate::logging::warn;
 use crate::metrics::{self, Event, Stopwatch};
 use crate::recipe::{Cause, Encoded, Grant, PendingRemovals, Poison, Ticket};
 use crate::session::{Call, Lease};
@@ -82,7 +82,7 @@ impl RawGuard {
         if !self.lock.options.is_robust || !self.access.is_exclusive() {
             return Ok(true);
         }
-        self.grant.mark(call)?;
+        self.grant.mark(call, self.lock.identity())?;
         Ok(self.lease.lasts())
     }
 
@@ -91,76 +91,71 @@ impl RawGuard {
         if self.lease.is_inherited() {
             return Err(self.lease.lost());
         }
-        let (lock, grant) = (self.lock.clone(), self.grant.clone());
+        let lock = self.lock.clone();
         let busy = lock.client.session().busy();
-        let (is_changed, is_batched) = (!matches!(change, Ok(None)), lock.batch.is_some());
-
-        // 1. Write. This is put off until step 4 in a batch, so that the next thread can share the
-        //    write, and with a witness, which lets it be one transaction with the delete.
-        let mut unwritten = self.stage(change);
-        let may_combine = is_changed && unwritten.is_ok() && !is_batched && !lock.options.is_robust;
-        let witness = may_combine.then(|| lock.witness.take(&grant)).flatten();
-        if !is_batched && witness.is_none() {
-            unwritten = unwritten
-                .and_then(|ticket| self.settle(ticket))
-                .map(|()| None);
-        }
-        // 2. End the lease, and poison the lock if the section has failed.
-        let ended = self.lease.end();
-        let unwritten = match is_changed {
-            true => unwritten,
-            false => unwritten.and_then(|ticket| ended.map(|()| ticket)),
+        let result = match lock.batch {
+            None => self.release_alone(change, exit),
+            Some(_) => self.release_in_batch(change, exit),
         };
-        let mut poisoning = self.poison_if_failed(unwritten.as_ref().err(), is_changed, exit);
-        // 3. Open the local lock, so that a sibling who wins the node finds the way clear. With a
-        //    witness it stays shut until the write is over, whose failure must poison it first.
-        let is_combined = witness.is_some();
-        if !is_combined {
-            self.step_out();
-        }
-        // 4. Delete the node, unless another guard or a batch goes on using it.
-        let written = unwritten.and_then(|ticket| {
-            let written = match (ticket, witness) {
-                (Some(ticket), Some(witness)) => {
-                    grant.settle_and_delete(ticket, witness, &lock.witness)
-                }
-                (ticket, _) => self.settle(ticket),
-            };
-            written.inspect_err(|error| {
-                poisoning = self.poison_if_failed(Some(error), is_changed, exit)
-            })
-        });
-        if is_combined {
-            self.step_out();
-        }
-        let deleted = match grant.leave() {
-            true if is_batched => {
-                grant.abandon();
-                Ok(())
-            }
-            true => grant.release(),
-            false => Ok(()),
-        };
-
         drop(busy);
-        if let Some(cause) = poisoning {
-            log_now!(Warn, "{}: poisoned, because {cause}", lock.path);
-        }
         self.stopwatch.held(self.access.primitive());
-        if is_changed {
+        result
+    }
+
+    /// Write, end the lease, open the local lock, delete.
+    fn release_alone(&mut self, change: Change, exit: Exit) -> Result<()> {
+        let is_changed = !matches!(change, Ok(None));
+        let written = self.stage(change).and_then(|ticket| self.settle(ticket));
+        let ended = self.lease.end();
+        let result = if is_changed {
             written
         } else {
-            written.and(deleted)
+            written.and(ended)
+        };
+        self.poison_if_failed(result.as_ref().err(), is_changed, exit);
+        // A sibling that wins the node must find the way clear.
+        self.open_local_lock();
+        // Another guard of this thread may go on using the grant.
+        if !self.grant.remove_user() {
+            return result;
+        }
+        let deleted = self.grant.release();
+        if is_changed {
+            result
+        } else {
+            result.and(deleted)
         }
     }
 
-    /// Step 2 of [`release`](Self::release), for a guard with no change that will be abandoned.
-    pub(crate) fn end_unchanged(&self) -> Result<()> {
-        (self.lease.end()).inspect_err(|error| {
-            if let Some(cause) = self.poison_if_failed(Some(error), false, Exit::Unlock) {
-                warn!("{}: poisoned, because {cause}", self.lock.path);
+    /// The write comes after the next thread has been let in, so that they can share it. The batch
+    /// keeps the node until its slice ends.
+    fn release_in_batch(&mut self, change: Change, exit: Exit) -> Result<()> {
+        let is_changed = !matches!(change, Ok(None));
+        let mut staged = self.stage(change);
+        let ended = self.lease.end();
+        if !is_changed {
+            staged = ended.and(staged);
+        }
+        self.poison_if_failed(staged.as_ref().err(), is_changed, exit);
+        self.open_local_lock();
+        let result = staged.and_then(|ticket| {
+            let written = self.settle(ticket);
+            if let Err(error) = &written {
+                self.poison_if_failed(Some(error), is_changed, exit);
             }
-        })
+            written
+        });
+        if self.grant.remove_user() {
+            self.grant.abandon();
+        }
+        result
+    }
+
+    /// Ends the lease of a guard with no change that will be abandoned, as `release` would.
+    pub(crate) fn end_unchanged(&self) -> Result<()> {
+        let ended = self.lease.end();
+        self.poison_if_failed(ended.as_ref().err(), false, Exit::Unlock);
+        ended
     }
 
     /// Leaves without writing, and without waiting for the server.
@@ -174,11 +169,11 @@ impl RawGuard {
         }
         let _ = self.lease.end();
         self.poison_if_failed(None, false, Exit::Drop);
-        self.step_out();
-        match self.grant.leave() {
-            true => self.grant.abandon(),
-            false => PendingRemovals::default(),
+        self.open_local_lock();
+        if !self.grant.remove_user() {
+            return PendingRemovals::default();
         }
+        self.grant.abandon()
     }
 
     /// Makes the change durable, and stays in.
@@ -188,10 +183,10 @@ impl RawGuard {
             return Err(self.lease.lost());
         }
         self.settle(self.stage(change)?)?;
-        match is_changed || self.lease.lasts() {
-            true => Ok(()),
-            false => Err(self.lease.lost()),
+        if !is_changed && !self.lease.lasts() {
+            return Err(self.lease.lost());
         }
+        Ok(())
     }
 
     /// The first half of a downgrade: writes the change, and gets a grant to read. `None` if the
@@ -199,7 +194,7 @@ impl RawGuard {
     pub(crate) fn prepare_downgrade(&self, change: Change) -> Result<Option<Grant>> {
         let is_changed = matches!(change, Ok(Some(_)));
         self.save(change)?;
-        match self.grant.downgraded() {
+        match self.grant.downgraded(self.lock.identity()) {
             // An error would say that nothing was written, so the reader gets the grant as it is.
             Err(_) if is_changed => Ok(None),
             result => result,
@@ -214,7 +209,7 @@ impl RawGuard {
         (self.access, self.lease) = (Access::Read, self.grant.lease().branch());
         self.register();
         self.lock.local.downgrade();
-        if let Some(writer) = writer.filter(|writer| writer.leave()) {
+        if let Some(writer) = writer.filter(|writer| writer.remove_user()) {
             writer.release_to(&self.grant);
         }
     }
@@ -241,18 +236,15 @@ impl RawGuard {
         ticket.map_or(Ok(()), |ticket| self.grant.settle(ticket))
     }
 
-    /// Poisons the lock if the section has not ended well, and then returns why, for the log.
-    fn poison_if_failed(
-        &self,
-        error: Option<&Error>,
-        is_changed: bool,
-        exit: Exit,
-    ) -> Option<String> {
+    /// Poisons the lock if the section has not ended well.
+    fn poison_if_failed(&self, error: Option<&Error>, is_changed: bool, exit: Exit) {
         let is_robust = self.lock.options.is_robust;
         let (cause, why) = match error {
-            _ if !self.access.is_exclusive() => return None,
+            _ if !self.access.is_exclusive() => return,
             _ if self.is_unwinding() => {
-                self.grant.value().inspect(|value| value.spoil());
+                if let Some(value) = self.grant.value() {
+                    value.spoil();
+                }
                 (Cause::Panic, "its holder panicked".into())
             }
             Some(error) if is_changed && exit == Exit::Drop => (
@@ -262,20 +254,20 @@ impl RawGuard {
             Some(_) if is_robust && !self.grant.lease().lasts() => {
                 (Cause::Vanished, "its holder lost it".into())
             }
-            _ => return None,
+            _ => return,
         };
         let by = self.lock.client.identity().into();
         let poison = Poison { by, cause };
         if is_robust {
-            self.grant.leave_mark(Some(&poison));
+            self.grant.poison_on_release(&poison);
         }
         *self.lock.poison.lock() = Some(poison);
         metrics::count(Event::Poisoning);
-        Some(why)
+        warn!("{}: poisoned, because {why}", self.lock.path);
     }
 
     /// Lets this process's next thread in.
-    fn step_out(&mut self) {
+    fn open_local_lock(&mut self) {
         self.is_inside = false;
         holding::remove(&self.lock.key, self.lock.address(), &self.grant);
         match &self.lock.batch {

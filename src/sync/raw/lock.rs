@@ -1,19 +1,20 @@
 //! One lock object: its path, its options, and what this process remembers of it.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::batch::Batch;
-use super::holding::Key;
+use super::holding::{Access, Key};
 use super::local_lock::LocalLock;
+use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::path::LockPath;
-use crate::recipe::{Expectation, Poison, WitnessSlot};
-use crate::session::{Call, Client};
+use crate::recipe::{Claim, LocalQueue, Poison};
+use crate::session::Call;
 use crate::wait::Wait;
 
 pub(crate) struct RawLock {
@@ -24,8 +25,8 @@ pub(crate) struct RawLock {
     pub has_warned_of_fields: AtomicBool,
     pub(super) key: Key,
     pub(super) poison: Mutex<Option<Poison>>,
-    pub(super) expectation: Expectation,
-    pub(super) witness: Arc<WitnessSlot>,
+    /// Found by the first call.
+    queue: OnceLock<Arc<LocalQueue>>,
     pub(super) local: Arc<LocalLock>,
     pub(super) batch: Option<Arc<Batch>>,
     pub client: Client,
@@ -53,8 +54,7 @@ impl RawLock {
             },
             has_warned_of_fields: AtomicBool::new(false),
             poison: Mutex::default(),
-            expectation: Expectation::default(),
-            witness: Arc::default(),
+            queue: OnceLock::new(),
             local: Arc::default(),
             batch: None,
             client: client.clone(),
@@ -71,8 +71,7 @@ impl RawLock {
             has_warned_of_fields: AtomicBool::new(false),
             key: self.key.clone(),
             poison: Mutex::new(self.poison.lock().clone()),
-            expectation: Expectation::default(),
-            witness: Arc::default(),
+            queue: OnceLock::new(),
             local: self.local.clone(),
             batch: options.slice.map(|slice| Batch::new(slice).into()),
             client: self.client.clone(),
@@ -91,6 +90,19 @@ impl RawLock {
         body: impl FnOnce(&Call<'_>) -> Result<T>,
     ) -> Result<T> {
         Call::run(self.client.session(), primitive, &self.path, wait, body)
+    }
+
+    /// The data of this object's nodes.
+    pub(super) fn identity(&self) -> &Arc<[u8]> {
+        &self.client.session().settings.node_data
+    }
+
+    pub(super) fn claim(&self, access: Access) -> Claim<'_> {
+        Claim {
+            queue: crate::sync::get_or_race(&self.queue, || self.client.queues().get(&self.path)),
+            role: access.role(),
+            identity: self.identity(),
+        }
     }
 
     pub(crate) fn is_poisoned(&self) -> bool {
@@ -122,7 +134,7 @@ impl RawLock {
 impl Drop for RawLock {
     fn drop(&mut self) {
         if self.client.session().process.has_forked() {
-            std::mem::forget((self.batch.take(), self.witness.clone()));
+            std::mem::forget(self.batch.take());
         } else if let Some(grant) = self.batch.as_ref().and_then(|batch| batch.end_slice()) {
             let _busy = self.client.session().busy();
             let _ = grant.release();

@@ -5,7 +5,7 @@ use super::holding::{self, Access};
 use super::lock::RawLock;
 use crate::error::Result;
 use crate::path::{POISON, VALUE};
-use crate::recipe::{self, Expectation, Grant};
+use crate::recipe::{self, Grant};
 use crate::session::Call;
 use crate::wait::Wait;
 
@@ -17,7 +17,7 @@ pub(crate) fn clear_poison(lock: &RawLock, access: Access, wait: &Wait) -> Resul
         _ if !lock.options.is_robust => clear(),
         // The mark stays until the release, in case this holder too should die.
         Some(guard) if guard.grant.lease().is_held() => {
-            guard.grant.leave_mark(None);
+            guard.grant.unmark_on_release();
             clear();
         }
         Some(guard) => return Err(guard.grant.lease().lost()),
@@ -65,7 +65,7 @@ fn take(
     guard_to_reenter(lock, Access::Mutex, wait)?;
     lock.call(access.primitive(), wait, |call| {
         loop {
-            let mut grant = recipe::acquire(call, access.role(), &Expectation::default())?;
+            let mut grant = recipe::acquire(call, lock.claim(access))?;
             if work(call, &mut grant)? {
                 return Ok(grant);
             }

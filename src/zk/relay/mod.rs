@@ -69,7 +69,13 @@ impl Relay {
             invitation: Mutex::new(Some(invitation)),
             shared,
         };
-        let wake: Wake = Box::new(move |path, change, parkers| events.post(path, change, parkers));
+        let wake: Wake = Box::new(move |path, change, mut parkers| {
+            // No deadline may depend on the crate's threads.
+            for hurried in parkers.extract_if(.., |parker| !parker.is_patient) {
+                hurried.unpark();
+            }
+            events.post(path, change, parkers);
+        });
         Ok((relay.into(), Box::new(service), wake))
     }
 

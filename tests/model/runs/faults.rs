@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use checker::{Fault, What};
+use checker::{Fault, Time, What};
 use sim::Stall;
 
 use super::fleet::{Fleet, Member};
@@ -12,7 +12,7 @@ use super::history::{self, Scribe};
 use super::plan::{Plan, Weather};
 use crate::model::workload::Recorder;
 use crate::model::{less_than, once_in, one_of};
-use crate::zk::model::{Cluster, Condition, Route};
+use crate::zk::model::{Cluster, Condition, Route, address_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -34,6 +34,12 @@ pub(super) enum Kind {
     Deschedule,
     /// Several resets, each before the client has recovered from the last.
     Resets,
+    /// A client and its server are cut off from all the rest, in one direction or both, by turns.
+    Partition,
+    /// The leader is cut off, and the others notice long before it does.
+    Deposal,
+    /// A server is frozen until the rest have long got over it. A client is reset as it thaws.
+    Absence,
     /// A server applies commits late.
     Lag,
     /// The leader looks at requests late.
@@ -58,11 +64,14 @@ impl Kind {
         Kind::Restart,
         Kind::Pause,
         Kind::Deschedule,
+        Kind::Absence,
     ];
     pub(super) const OTHERS: &[Kind] = &[
         Kind::Resets,
         Kind::Resets,
-        Kind::Lag,
+        Kind::Partition,
+        Kind::Partition,
+        Kind::Deposal,
         Kind::Lag,
         Kind::Queueing,
         Kind::Throttling,
@@ -78,9 +87,12 @@ pub(super) fn inflict(plan: &Arc<Plan>, fleet: &Arc<Fleet>) {
         Weather::Calm => return thread::sleep(3 * timeout),
         Weather::Mild => 3,
         Weather::Rough => 8,
-        Weather::Stormy => 60,
+        Weather::Stormy => 100,
     };
     let mut strikes = Vec::new();
+    if let Some(lag) = plan.lasting_lag {
+        Cluster::ensemble(|it| it.set_lag(0, lag));
+    }
     for _ in 0..count {
         let (gap, length) = match plan.weather {
             // By then the checker expects a client to have recovered from the last.
@@ -90,7 +102,7 @@ pub(super) fn inflict(plan: &Arc<Plan>, fleet: &Arc<Fleet>) {
                 less_than(timeout * one_of(&[1, 2, 3])),
             ),
             _ => (
-                less_than(timeout / 5),
+                less_than(timeout / 8),
                 less_than(timeout / one_of(&[1, 10, 10, 100])),
             ),
         };
@@ -102,9 +114,31 @@ pub(super) fn inflict(plan: &Arc<Plan>, fleet: &Arc<Fleet>) {
             length,
         };
         let kind = one_of(&plan.faults);
-        strikes.push(thread::spawn(move || strike.run(kind)));
+        match plan.weather {
+            Weather::Mild => strike.run(kind),
+            _ => strikes.push(thread::spawn(move || strike.run(kind))),
+        }
     }
     strikes.into_iter().for_each(|it| it.join().unwrap());
+    if let Some(lag) = plan.lasting_lag {
+        Cluster::ensemble(|it| it.set_lag(0, Duration::ZERO));
+        thread::sleep(lag);
+        record(
+            Fault::Slowness,
+            None,
+            Duration::ZERO,
+            format!("Lag {lag:.1?} of server 0"),
+        );
+    }
+}
+
+fn record(fault: Fault, victim: Option<checker::Process>, from: Time, description: String) {
+    history::record(What::Fault {
+        fault,
+        victim,
+        from,
+        description,
+    });
 }
 
 struct Strike {
@@ -118,6 +152,16 @@ fn any_silence() -> Condition {
     one_of(&[Condition::Silent, Condition::Unheard, Condition::Unanswered])
 }
 
+/// Sets what passes between `server` and all the others.
+fn isolate(server: usize, is_unheard: bool, is_deaf: bool) {
+    Cluster::ensemble(|ensemble| {
+        for other in (0..ensemble.size()).filter(|&it| it != server) {
+            ensemble.set_silence(server, other, is_unheard);
+            ensemble.set_silence(other, server, is_deaf);
+        }
+    });
+}
+
 impl Strike {
     fn run(&self, kind: Kind) {
         let from = Scribe.now();
@@ -126,7 +170,14 @@ impl Strike {
                 Some((path, owner)) => (Fault::Deletion(path.clone()), Some(owner), path),
                 None => return,
             },
-            Kind::PeerSilence
+            // Behind a balancer, or in other trouble, a client is never surely over it.
+            Kind::Absence if self.plan.weather == Weather::Mild && self.plan.has_spare_server() => {
+                return self.keep_the_leader_away();
+            }
+            Kind::Absence
+            | Kind::Partition
+            | Kind::Deposal
+            | Kind::PeerSilence
             | Kind::PeerReset
             | Kind::Freeze
             | Kind::Restart
@@ -144,12 +195,26 @@ impl Strike {
                 (fault, Some(self.member.number()), detail)
             }
         };
-        history::record(What::Fault {
-            fault,
-            victim,
+        record(fault, victim, from, format!("{kind:?} {detail}"));
+    }
+
+    fn keep_the_leader_away(&self) {
+        let (from, timeout) = (Scribe.now(), self.plan.timeout());
+        let leader = Cluster::ensemble(|it| it.leader());
+        let absence = 8 * timeout + Duration::from_secs(5);
+        let thaw = sim::true_time() + absence;
+        Cluster::ensemble(|it| it.freeze(leader.unwrap(), absence));
+        while Cluster::ensemble(|it| it.leader()) == leader {
+            thread::sleep(timeout / 50);
+        }
+        record(
+            Fault::Outage,
+            None,
             from,
-            description: format!("{kind:?} {detail}"),
-        });
+            format!("Absence of leader {leader:?}"),
+        );
+        thread::sleep(thaw - sim::true_time() - less_than(timeout / 10));
+        self.run(Kind::Reset);
     }
 
     fn strike_the_member(&self, kind: Kind) -> (Fault, String) {
@@ -161,7 +226,7 @@ impl Strike {
             Kind::Resets => {
                 for _ in 0..2 + sim::pick(3) {
                     route.reset();
-                    thread::sleep(less_than(self.plan.latency * one_of(&[3, 10])));
+                    thread::sleep(less_than(self.plan.latency * one_of(&[3, 10, 100])));
                 }
                 return (Fault::Slowness, detail);
             }
@@ -231,8 +296,43 @@ impl Strike {
                     }
                 });
             }
+            Kind::Partition => {
+                let server = members.unwrap_or(server);
+                let (route, own) = (self.member.route, self.member.route.peer());
+                let addresses = (0..size)
+                    .map(address_of)
+                    .filter(|&it| Some(it) != own.map(|it| it.0));
+                let addresses: Vec<_> = addresses.collect();
+                addresses
+                    .iter()
+                    .for_each(|&it| route.set(it, Condition::Silent));
+                let brief = less_than(self.plan.timeout() / 3);
+                for length in [brief, 2 * self.length] {
+                    let (is_unheard, is_deaf) =
+                        one_of(&[(true, true), (true, false), (false, true)]);
+                    isolate(server, is_unheard, is_deaf);
+                    thread::sleep(length);
+                }
+                isolate(server, false, false);
+                addresses
+                    .iter()
+                    .for_each(|&it| route.set(it, Condition::Working));
+                detail = format!(
+                    "of p{} and server {server}, leader {leader:?}",
+                    self.member.number()
+                );
+            }
+            Kind::Deposal => {
+                let leader = leader.unwrap_or(server);
+                isolate(leader, true, true);
+                for other in (0..size).filter(|&it| it != leader) {
+                    Cluster::ensemble(|it| (it.stop(other), it.start(other)));
+                }
+                thread::sleep(2 * self.length);
+                isolate(leader, false, false);
+            }
             Kind::PeerReset => Cluster::ensemble(|it| it.reset_peers(server)),
-            Kind::Freeze => Cluster::ensemble(|it| it.freeze(server, self.length)),
+            Kind::Freeze | Kind::Absence => Cluster::ensemble(|it| it.freeze(server, self.length)),
             Kind::Restart => {
                 Cluster::ensemble(|it| it.stop(server));
                 thread::sleep(self.length);

@@ -16,6 +16,8 @@ pub(super) struct Plan {
     pub weather: Weather,
     /// The only kinds of fault that strike.
     pub faults: Vec<Kind>,
+    /// One server lags by this much throughout.
+    pub lasting_lag: Option<Duration>,
     pub processes: usize,
     pub threads: usize,
     /// The longest that a frame takes between a client and a server.
@@ -67,6 +69,7 @@ impl Plan {
             mix: choose_mix(weather, timeout),
             weather,
             faults,
+            lasting_lag: (weather == Stormy && once_in(4)).then(|| less_than(timeout / 5)),
             processes: 2 + sim::pick(2),
             threads: 1 + sim::pick(3),
             latency: timeout / one_of(&[10_000, 2000, 500]),
@@ -76,6 +79,11 @@ impl Plan {
 
     pub(super) fn timeout(&self) -> Duration {
         self.mix.session_timeout
+    }
+
+    /// Whether the clients can do without any one server, and know how to avoid it.
+    pub(super) fn has_spare_server(&self) -> bool {
+        self.ensemble.servers > 1 && !self.has_balancer
     }
 
     /// The most that a server lags when that is no fault.

@@ -70,7 +70,7 @@ fn a_lowered_timeout_counts_from_the_handshake_that_brings_it() {
 #[test]
 fn a_cut_that_loses_a_create_or_only_its_reply_leaves_one_node() {
     explore(|a, b| {
-        drop(mutex(b).lock().unwrap());
+        make_directory(b);
         let (ours, route) = (mutex(a), Route::of(a));
         route.set_latency(LEG);
         let is_reply_lost = sim::pick(2) == 0;

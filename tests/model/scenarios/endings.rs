@@ -84,7 +84,7 @@ fn a_close_during_the_write_of_an_unlock_that_succeeds_leaves_no_poison() {
         let [ours, theirs] =
             [a, b].map(|client| ZkMutex::stored(client, "/counter", 0).unwrap().robust());
         // A directory to sweep keeps the closing client connected until the write is answered.
-        drop(mutex(a).lock().unwrap());
+        make_directory(a);
         let mut guard = ours.lock().unwrap();
         *guard = 1;
         Route::of(a).set_latency(LEG);

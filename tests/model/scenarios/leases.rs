@@ -73,7 +73,7 @@ fn a_listener_hears_of_a_lapse_when_it_happens() {
 fn a_node_that_comes_as_the_background_thread_dozes_off_is_watched() {
     explore(|a, b| {
         // A directory of its own would keep the thread awake.
-        drop(mutex(b).lock().unwrap());
+        make_directory(b);
         let held = mutex(a);
         let guard = held.lock().unwrap();
         thread::sleep(TICK / 2);

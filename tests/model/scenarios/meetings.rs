@@ -115,7 +115,7 @@ fn an_orphaned_signal_goes_to_the_sleeper_who_was_there_at_the_notification() {
 fn a_party_whose_deadline_falls_in_its_create_passes_exactly_if_the_other_does() {
     explore(|a, b| {
         // With the directory in place, the first create makes the node.
-        ZkBarrier::new(b, "/barrier", 1).unwrap().wait().unwrap();
+        b.set_value("/barrier", "0").unwrap();
         let [ours, theirs] = [a, b].map(|client| ZkBarrier::new(client, "/barrier", 2).unwrap());
         Route::of(a).set_latency(LEG);
         let wait = Wait::timeout(LEG / 2 * (1 + sim::pick(4) as u32));

@@ -10,7 +10,6 @@ mod meetings;
 mod siblings;
 mod watchers;
 mod watches;
-mod witnesses;
 
 use std::ops::Range;
 use std::panic;
@@ -106,6 +105,12 @@ fn trouble(steps: u64, client: &Client) -> JoinHandle<()> {
 
 fn mutex(client: &Client) -> Arc<ZkMutex<()>> {
     ZkMutex::new(client, "/lock", ()).unwrap().into()
+}
+
+/// Has `client` make the lock's directory. It keeps that for a second, as the lock seems busy.
+fn make_directory(client: &Client) {
+    let mutex = mutex(client);
+    (0..2).for_each(|_| drop(mutex.lock().unwrap()));
 }
 
 /// Takes the lock and lets it go, on a new thread.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::name::{Entry, Role};
+use crate::recipe::queue::{Entry, Role};
 use crate::zk::Node;
 
 /// One holder or waiter, as [`Client::contenders`](crate::Client::contenders) saw it.
@@ -11,6 +11,9 @@ use crate::zk::Node;
 #[non_exhaustive]
 pub struct Contender {
     /// What its client says it is. This is another process's text: escape it before printing.
+    ///
+    /// If a lock changes hands faster than a round trip, its contenders may all be gone before they
+    /// can be read. They are still listed, with an empty identity and the token 0.
     pub identity: String,
     /// What it holds or wants.
     pub mode: Mode,

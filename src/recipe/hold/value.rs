@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::write::{Write, Written};
 use crate::error::{Error, Result};
 use crate::zk::Node;
 
@@ -14,17 +15,24 @@ pub(crate) type Bytes = Arc<[u8]>;
 
 /// A value as ZooKeeper has it.
 #[derive(Clone)]
-pub(super) struct Versioned {
-    pub bytes: Bytes,
-    pub version: i32,
+pub(in crate::recipe) enum Durable {
+    Absent,
+    Present { bytes: Bytes, version: i32 },
 }
 
-impl From<Node> for Versioned {
-    fn from(node: Node) -> Versioned {
-        Versioned {
-            bytes: node.data,
-            version: node.stat.version,
+impl Durable {
+    pub(super) fn bytes(&self) -> Option<&Bytes> {
+        match self {
+            Durable::Absent => None,
+            Durable::Present { bytes, .. } => Some(bytes),
         }
+    }
+}
+
+impl From<Node> for Durable {
+    fn from(node: Node) -> Durable {
+        let (bytes, version) = (node.data, node.stat.version);
+        Durable::Present { bytes, version }
     }
 }
 
@@ -68,8 +76,11 @@ struct State {
 pub(crate) struct Ticket(u64);
 
 impl StoredValue {
-    pub(super) fn new(found: Option<Versioned>) -> StoredValue {
-        let (latest, version) = found.map(|it| (it.bytes, it.version)).unzip();
+    pub(super) fn new(found: Durable) -> StoredValue {
+        let (latest, version) = match found {
+            Durable::Absent => (None, None),
+            Durable::Present { bytes, version } => (Some(bytes), Some(version)),
+        };
         StoredValue {
             state: Mutex::new(State {
                 latest,
@@ -121,12 +132,12 @@ impl StoredValue {
         Ticket(state.staged)
     }
 
-    /// Returns once the ticket's change is durable. `write` stores bytes over a version, and returns
-    /// the new one. `lost` is the error for a change that follows a failed write.
+    /// Returns once the ticket's change is durable. `lost` is the error for a change that follows a
+    /// failed write.
     pub(super) fn settle(
         &self,
         ticket: Ticket,
-        write: impl Fn(Bytes, Option<i32>) -> Result<i32>,
+        write: impl Fn(Write) -> Result<Written>,
         lost: impl Fn() -> Error,
     ) -> Result<()> {
         let mut state = self.state.lock();
@@ -138,8 +149,8 @@ impl StoredValue {
                 (None, Some(bytes)) => {
                     let (last, version) = (state.staged, state.version);
                     state.is_writing = true;
-                    match MutexGuard::unlocked(&mut state, || write(bytes, version)) {
-                        Ok(version) => (state.written, state.version) = (last, Some(version)),
+                    match MutexGuard::unlocked(&mut state, || write(Write { bytes, version })) {
+                        Ok(written) => (state.written, state.version) = (last, written.version),
                         Err(error) => state.failure = Some((last, error)),
                     }
                     state.is_writing = false;
@@ -151,11 +162,15 @@ impl StoredValue {
     }
 
     /// What ZooKeeper has, if everything staged is known to have been written.
-    pub(super) fn durable(&self) -> Option<Option<Versioned>> {
+    pub(super) fn durable(&self) -> Option<Durable> {
         let state = self.state.lock();
-        let found = state.latest.clone().zip(state.version);
-        (state.written == state.staged && !state.is_distrusted)
-            .then(|| found.map(|(bytes, version)| Versioned { bytes, version }))
+        if state.written != state.staged || state.is_distrusted {
+            return None;
+        }
+        Some(match state.latest.clone().zip(state.version) {
+            Some((bytes, version)) => Durable::Present { bytes, version },
+            None => Durable::Absent,
+        })
     }
 
     pub(super) fn distrust(&self) {
@@ -166,10 +181,16 @@ impl StoredValue {
         self.state.lock().is_distrusted
     }
 
-    /// Notes a change that was written outside `settle`, while nothing was staged.
-    pub(super) fn note_written(&self, change: &Encoded, version: i32) {
+    /// For a change that is written outside `settle`, while nothing is staged.
+    pub(super) fn write_of(&self, change: &Encoded) -> Write {
+        let (bytes, version) = (change.bytes.clone(), self.state.lock().version);
+        Write { bytes, version }
+    }
+
+    /// That change has been written.
+    pub(super) fn note_written(&self, change: &Encoded, written: Written) {
         let mut state = self.state.lock();
-        (state.latest, state.version) = (Some(change.bytes.clone()), Some(version));
+        (state.latest, state.version) = (Some(change.bytes.clone()), written.version);
         state.baseline = change.baseline.clone();
     }
 }

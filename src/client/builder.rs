@@ -5,12 +5,11 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::client::Client;
-use super::settings::Settings;
-use super::watch_table::is_request;
+use super::Client;
 use crate::acl::Acl;
 use crate::error::{Error, Result};
 use crate::retry::Retry;
+use crate::session::{Settings, is_request};
 use crate::zk::{self, Ensemble, Sasl, Transport};
 
 /// A default server reads back a transaction of just under 2 MiB.
@@ -289,6 +288,7 @@ impl ClientBuilder {
             transport: self.transport,
             servers: self.servers.trim().into(),
             chroot,
+            node_data: identity.as_bytes().into(),
             identity,
             acl_bytes: self.acl.size(),
             max_node_path_bytes: self.max_node_path_bytes,

@@ -1,17 +1,20 @@
 //! Who holds a lock and who waits, for one path or a whole tree. It needs only READ.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::contender::{Contender, LockStatus, Mode};
-use super::name::{self, Entry, LEASES, QUEUE, Role};
-use super::queue::Queue;
-use super::rule;
 use crate::error::Result;
 use crate::logging::warn;
 use crate::path::{self, LockPath, POISON, VALUE};
+use crate::recipe::queue::name::{self, Entry, LEASES, QUEUE, Role};
+use crate::recipe::queue::{Listing, rule};
 use crate::session::{Call, Step, is_request};
-use crate::zk::{Epoch, Fault, Names, Node, Reply, Request};
+use crate::zk::{Epoch, Fault, Names, Node, Reply, Request, Stat};
+
+/// How often a directory is listed again, if all its contenders have gone before they could be read.
+const RETRIES: usize = 2;
 
 /// The holders and waiters of the lock or semaphore at the call's path.
 pub(crate) fn contenders(call: &Call<'_>) -> Result<Vec<Contender>> {
@@ -23,7 +26,8 @@ pub(crate) fn contenders(call: &Call<'_>) -> Result<Vec<Contender>> {
 /// `None` if there is no node at the call's path.
 pub(crate) fn status(call: &Call<'_>) -> Result<Option<LockStatus>> {
     call.retry(|epoch| {
-        let mut tree = Snapshot::new(call, epoch, false)?;
+        call.ask_one(epoch, Request::catch_up())?;
+        let mut tree = Snapshot::new(call, epoch, false);
         tree.list(vec![call.path.clone()])?;
         let names = tree.names(call.path);
         let parts = [LEASES, QUEUE]
@@ -37,10 +41,20 @@ pub(crate) fn status(call: &Call<'_>) -> Result<Option<LockStatus>> {
     })
 }
 
+/// The first holder of the lock at the call's path.
+pub(super) fn first_holder(call: &Call<'_>, epoch: Epoch) -> Step<Option<Contender>> {
+    let mut tree = Snapshot::new(call, epoch, false);
+    tree.list(vec![call.path.clone()])?;
+    tree.read_nodes()?;
+    let mut contenders = tree.status(call.path).contenders.into_iter();
+    Ok(contenders.find(|contender| contender.is_holder))
+}
+
 /// Each path at or under the call's that has a contender, a value or a poison mark, in order.
 pub(crate) fn locks(call: &Call<'_>) -> Result<Vec<LockStatus>> {
     call.retry(|epoch| {
-        let mut tree = Snapshot::new(call, epoch, true)?;
+        call.ask_one(epoch, Request::catch_up())?;
+        let mut tree = Snapshot::new(call, epoch, true);
         let mut level = vec![call.path.clone()];
         while !level.is_empty() {
             tree.list(level.clone())?;
@@ -81,18 +95,20 @@ struct Snapshot<'a> {
     listings: BTreeMap<Arc<str>, (LockPath, Names)>,
     /// The contenders, the poison marks, and the semaphores' `leases`.
     nodes: HashMap<Arc<str>, Node>,
+    /// Those that were listed, and had gone when they were read.
+    gone: HashSet<Arc<str>>,
 }
 
 impl<'a> Snapshot<'a> {
-    fn new(call: &'a Call<'a>, epoch: Epoch, is_lenient: bool) -> Step<Snapshot<'a>> {
-        call.ask_one(epoch, Request::catch_up())?;
-        Ok(Snapshot {
+    fn new(call: &'a Call<'a>, epoch: Epoch, is_lenient: bool) -> Snapshot<'a> {
+        Snapshot {
             call,
             epoch,
             is_lenient,
             listings: BTreeMap::new(),
             nodes: HashMap::new(),
-        })
+            gone: HashSet::new(),
+        }
     }
 
     fn list(&mut self, paths: Vec<LockPath>) -> Step<()> {
@@ -124,7 +140,44 @@ impl<'a> Snapshot<'a> {
             paths.extend(names.iter().filter(is_wanted).map(|it| directory.child(it)));
         }
         self.read(paths)?;
+        self.pursue_contenders()?;
         self.confirm_marks()
+    }
+
+    /// The paths of the directory's contenders, as it was last listed.
+    fn contenders(&self, directory: &LockPath) -> Vec<Arc<str>> {
+        let names = self.names(directory);
+        let contenders = names
+            .iter()
+            .filter(|it| Entry::parse(it, || Some(0)).is_some());
+        contenders.map(|it| directory.child(it)).collect()
+    }
+
+    /// A lock that changes hands faster than a round trip must not pass for a free one.
+    fn pursue_contenders(&mut self) -> Step<()> {
+        let mut outrun: Vec<_> = self.listings.values().map(|(it, _)| it.clone()).collect();
+        for retry in 0..=RETRIES {
+            outrun.retain(|directory| {
+                let contenders = self.contenders(directory);
+                !contenders.is_empty() && contenders.iter().all(|it| self.gone.contains(it))
+            });
+            if retry < RETRIES && !outrun.is_empty() {
+                self.list(outrun.clone())?;
+                self.read(outrun.iter().flat_map(|it| self.contenders(it)).collect())?;
+            }
+        }
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let unread = Node {
+            data: Arc::default(),
+            stat: Stat {
+                ctime: now.as_millis() as i64,
+                ..Stat::default()
+            },
+        };
+        for path in Vec::from_iter(outrun.iter().flat_map(|it| self.contenders(it))) {
+            self.nodes.insert(path, unread.clone());
+        }
+        Ok(())
     }
 
     /// A robust lock that changes hands between its listing and the read of its mark seems to have a
@@ -141,13 +194,12 @@ impl<'a> Snapshot<'a> {
             return Ok(());
         }
         self.list(directories.clone())?;
-        let mut contenders = Vec::new();
-        for directory in &directories {
-            let names = self.names(directory);
-            let names = names.iter().filter(|it| name::parse(it).is_some());
-            contenders.extend(names.map(|it| directory.child(it)));
-        }
-        self.read(contenders)?;
+        self.read(
+            directories
+                .iter()
+                .flat_map(|it| self.contenders(it))
+                .collect(),
+        )?;
         let marks = Vec::from_iter(directories.iter().map(|it| it.child(POISON)));
         self.read(marks.clone())?;
         for (path, czxid) in marks.iter().zip(births) {
@@ -169,6 +221,9 @@ impl<'a> Snapshot<'a> {
                 self.nodes.extend(reply.node()?.map(|node| (path, node)));
             } else {
                 self.nodes.remove(&path);
+                if reply.fault() == Some(Fault::NoNode) {
+                    self.gone.insert(path);
+                }
             }
         }
         Ok(())
@@ -200,7 +255,7 @@ impl<'a> Snapshot<'a> {
     /// The contenders of a directory that were still there to be read, in order.
     fn queue(&self, directory: &LockPath) -> (Vec<Entry>, Vec<&Node>) {
         let node = |name: &str| self.nodes.get(&directory.child(name));
-        let queue = Queue::ranked(&self.names(directory), |it| Some(node(it)?.stat.czxid));
+        let queue = Listing::ranked(&self.names(directory), |it| Some(node(it)?.stat.czxid));
         let entries = queue.entries.into_iter();
         (entries.filter_map(|entry| node(&entry.name).map(|node| (entry, node)))).unzip()
     }

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::fs;
 use std::time::Duration;
 
+use super::Client;
 use super::builder::ClientBuilder;
-use super::client::Client;
 use crate::acl::Acl;
 use crate::error::{Error, Result};
 use crate::retry::Retry;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::contender::Contender;
-use super::name::{self, Entry, Role};
 use crate::error::Result;
+use crate::recipe::queue::name::{self, Entry, Role};
 use crate::session::{Call, EVICT, REVOKE, Step, Watch};
 use crate::zk::{Epoch, Fault, Node, Request, Stat, WatchKind};
 
@@ -48,7 +48,9 @@ pub(crate) fn evict(call: &Call<'_>, contender: &Contender) -> Result<bool> {
         let is_connected = || call.session.epoch() == Some(epoch);
         while !watch[0].is_gone() && Instant::now() < end && is_connected() {
             Watch::arm(call, epoch, &watch)?;
-            call.await_rival_or(end, UNANSWERED, || watch[0].has_fired(epoch).then_some(()))?;
+            call.await_rival_or(Some(end), UNANSWERED, || {
+                watch[0].has_fired(epoch).then_some(())
+            })?;
         }
         change(call, epoch, contender, delete)
     })?;

@@ -5,9 +5,8 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
-use super::grant::Grant;
+use super::fence::Fence;
 use crate::error::Result;
 use crate::path::{LockPath, POISON};
 use crate::session::Call;
@@ -47,7 +46,7 @@ impl Poison {
     }
 
     /// The operations that replace an existing mark with one that tells of this.
-    fn rewrite_mark(&self, lock: &LockPath) -> Vec<Request> {
+    pub(super) fn rewrite_mark(&self, lock: &LockPath) -> Vec<Request> {
         let (path, data) = (lock.child(POISON), self.by.as_bytes());
         let mut operations = vec![
             Request::delete(path.clone()),
@@ -59,48 +58,20 @@ impl Poison {
     }
 }
 
-impl Grant {
-    /// What an earlier holder's poison mark says, if there is one.
-    pub(crate) fn find_poison(&self, call: &Call<'_>) -> Result<Option<Poison>> {
-        if self.has_no_mark.load(SeqCst) {
-            return Ok(None);
-        }
-        let read = Request::get(self.fence.path.child(POISON));
-        let mark = call.retry(|epoch| Ok(call.ask_one(epoch, read.clone())?.node()?))?;
-        self.has_no_mark.store(mark.is_none(), SeqCst);
-        // Onlookers would take a fresh mark with our identity for that of our own, running section.
-        let identity = self.fence.session.identity();
-        if (mark.as_ref()).is_some_and(|it| it.stat.version == 0 && *it.data == *identity) {
-            let set = Request::set(self.fence.path.child(POISON), identity, None);
-            (self.fence).write(call, &vec![set; SEEN], Fault::NoNode, &mut false)?;
-        }
-        Ok(mark.as_ref().map(Poison::from_mark))
+/// What an earlier holder's mark says, if there is one. `identity` is that of the fence's holder.
+pub(super) fn read_mark(call: &Call<'_>, fence: &Fence, identity: &[u8]) -> Result<Option<Poison>> {
+    let path = fence.path.child(POISON);
+    let found =
+        call.retry(|epoch| Ok(call.ask_one(epoch, Request::get(path.clone()))?.node()?))?;
+    let Some(mark) = found else {
+        return Ok(None);
+    };
+    // Onlookers would take a fresh mark with our identity for that of our own, running section.
+    if mark.stat.version == 0 && *mark.data == *identity {
+        let set = Request::set(path, identity, None);
+        fence.write(call, &vec![set; SEEN], Fault::NoNode, &mut false)?;
     }
-
-    /// Sets the poison mark, if [`find_poison`](Self::find_poison) found none. A clean release
-    /// takes it away again. Check the lease afterwards.
-    pub(crate) fn mark(&self, call: &Call<'_>) -> Result<()> {
-        if !self.has_no_mark.load(SeqCst) {
-            return Ok(());
-        }
-        self.leave_mark(None);
-        let (path, identity) = (self.fence.path.child(POISON), self.fence.session.identity());
-        let create = Request::create(path, identity, NodeKind::Persistent);
-        self.fence
-            .write(call, &[create], Fault::NodeExists, &mut false)?;
-        self.has_no_mark.store(false, SeqCst);
-        Ok(())
-    }
-
-    /// Has the release leave a mark that tells of `poison`, or with `None` delete the mark.
-    pub(crate) fn leave_mark(&self, poison: Option<&Poison>) {
-        if let Some(node) = self.state.lock().nodes.last_mut() {
-            node.removal.companions = match poison {
-                Some(poison) => poison.rewrite_mark(&self.fence.path),
-                None => vec![Request::delete(self.fence.path.child(POISON))],
-            };
-        }
-    }
+    Ok(Some(Poison::from_mark(&mark)))
 }
 
 impl fmt::Display for Poison {

@@ -7,17 +7,20 @@
 
 use std::sync::Arc;
 
-use super::name::{Entry, Role};
+use super::name::{self, Entry, Role};
 
 /// The earlier contenders that conflict with `me`, nearest first.
-pub(super) fn blockers<'a>(queue: &'a [Entry], me: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+pub(in crate::recipe) fn blockers<'a>(
+    queue: &'a [Entry],
+    me: &'a Entry,
+) -> impl Iterator<Item = &'a Entry> {
     let blocks = |other: &&Entry| other.rank < me.rank && me.role.conflicts_with(other.role);
     queue.iter().rev().filter(blocks)
 }
 
 /// What to watch until the next look at the queue.
 #[derive(Debug)]
-pub(super) struct Plan {
+pub(in crate::recipe) struct Plan {
     /// One or two blockers, nearest first.
     pub watch: Vec<Arc<str>>,
     /// No other contender is in the way, or can come to be, as a writer does that downgrades.
@@ -26,19 +29,68 @@ pub(super) struct Plan {
     pub needs_no_listing: bool,
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
-    Enter,
-    LookAgain,
+/// What a contender is to a waiter's client.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::recipe) enum Standing {
+    Stranger,
+    /// It is the client's own, and waits or shares the lock.
+    Sibling,
+    /// It holds the lock alone, so nothing before it is in anyone's way.
+    Leading,
+    /// It did so to the end, and is being removed.
+    HasLed,
+    /// The same, and it is in nobody's way either.
+    Vacated,
+    /// It is being removed, and is not the latest to have led.
+    Leaving,
+    /// It was the client's own, and has gone as far as that knows.
+    Forgotten,
 }
 
-/// `None` if nobody is in the way. `is_ours` guesses at the contenders of this client, for which it
-/// will learn without asking whether they held the lock.
-pub(super) fn plan(queue: &[Entry], me: &Entry, is_ours: impl Fn(&str) -> bool) -> Option<Plan> {
+impl Standing {
+    /// Whether it may stay for as long as it likes.
+    pub(in crate::recipe) fn is_rival(self) -> bool {
+        matches!(
+            self,
+            Standing::Stranger | Standing::Sibling | Standing::Leading
+        )
+    }
+}
+
+/// All that a waiter knows, at one moment.
+pub(in crate::recipe) struct Snapshot {
+    /// Its own node has been deleted, or has expired.
+    pub has_lost_node: bool,
+    /// For each of the plan's contenders.
+    pub have_gone: [bool; 2],
+    pub nearest: Standing,
+    /// The server will tell of their deletion, and of the waiter's own if the plan needs no listing.
+    pub is_armed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::recipe) enum Decision {
+    Sleep,
+    Arm,
+    Look,
+    Enter,
+}
+
+/// `None` if nobody is in the way.
+pub(in crate::recipe) fn plan(
+    queue: &[Entry],
+    me: &Entry,
+    standing: impl Fn(&str) -> Standing,
+) -> Option<Plan> {
     let mut blockers = blockers(queue, me).peekable();
     let nearest = blockers.next()?;
     let among_mutexes = me.role == Role::Lock && nearest.role == Role::Lock;
-    let follows_ours = nearest.role != Role::Read && is_ours(&nearest.name);
+    // Of a sibling, the client will learn without asking whether it has led.
+    let follows_ours = nearest.role != Role::Read
+        && !matches!(
+            standing(&nearest.name),
+            Standing::Stranger | Standing::Forgotten
+        );
     let second =
         blockers.next_if(|second| among_mutexes && second.role == Role::Lock && !follows_ours);
     Some(Plan {
@@ -53,19 +105,32 @@ pub(super) fn plan(queue: &[Entry], me: &Entry, is_ours: impl Fn(&str) -> bool) 
 }
 
 impl Plan {
-    /// `gone(i)` is whether `watch[i]` has left, and `nearest_led` whether `watch[0]` is known to
-    /// have held the lock alone to the end. `None` means sleep on.
-    pub(super) fn verdict(
-        &self,
-        gone: impl Fn(usize) -> bool,
-        nearest_led: bool,
-    ) -> Option<Verdict> {
-        let departed = (0..self.watch.len()).filter(|&index| gone(index)).count();
-        let nobody_else = self.complete || nearest_led;
-        match departed {
-            0 => None,
-            _ if !self.needs_no_listing || !nobody_else => Some(Verdict::LookAgain),
-            _ => (departed == self.watch.len()).then_some(Verdict::Enter),
+    pub(in crate::recipe) fn decide(&self, now: &Snapshot) -> Decision {
+        let has_led = matches!(
+            now.nearest,
+            Standing::Leading | Standing::HasLed | Standing::Vacated
+        );
+        let have_left = [
+            now.have_gone[0] || now.nearest == Standing::Vacated,
+            now.have_gone[1],
+        ];
+        let departed = have_left
+            .iter()
+            .take(self.watch.len())
+            .filter(|&&it| it)
+            .count();
+        let may_enter = self.needs_no_listing
+            && (self.complete || has_led)
+            // What was heard of a name that can be used again may have been about another node.
+            && self.watch.iter().all(|it| name::is_unique(it));
+        if now.has_lost_node || (departed > 0 && !may_enter) {
+            Decision::Look
+        } else if !now.is_armed {
+            Decision::Arm
+        } else if departed == self.watch.len() {
+            Decision::Enter
+        } else {
+            Decision::Sleep
         }
     }
 }
@@ -103,23 +168,34 @@ mod tests {
 
         fn step(&mut self, at: usize) {
             let (queue, me) = (self.queue(), &self.live[at]);
-            let verdict = match &me.plan {
+            let standing = |name: &str| {
+                let is_it = |c: &Contender| *c.entry.name == *name && c.client == me.client;
+                if self.led.contains(&(name.into(), me.client)) {
+                    Standing::HasLed
+                } else if self.live.iter().any(is_it) {
+                    Standing::Sibling
+                } else {
+                    Standing::Stranger
+                }
+            };
+            let has_gone = |name: &Arc<str>| queue.iter().all(|entry| entry.name != *name);
+            let decision = match &me.plan {
                 _ if me.holds => return,
-                None => Some(Verdict::LookAgain),
-                Some(plan) => plan.verdict(
-                    |i| queue.iter().all(|entry| entry.name != plan.watch[i]),
-                    self.led.contains(&(plan.watch[0].clone(), me.client)),
-                ),
+                None => Decision::Look,
+                Some(plan) => plan.decide(&Snapshot {
+                    has_lost_node: false,
+                    have_gone: [0, 1].map(|at| plan.watch.get(at).is_some_and(has_gone)),
+                    nearest: standing(&plan.watch[0]),
+                    is_armed: true,
+                }),
             };
-            let is_ours = |name: &str| {
-                self.live
-                    .iter()
-                    .any(|c| *c.entry.name == *name && c.client == me.client)
-            };
-            let next = match verdict {
-                None => return assert!(self.is_blocked(at), "sleeps with nobody in its way"),
-                Some(Verdict::LookAgain) => plan(&queue, &me.entry, is_ours),
-                Some(Verdict::Enter) => {
+            let next = match decision {
+                Decision::Arm => unreachable!("it is armed"),
+                Decision::Sleep => {
+                    return assert!(self.is_blocked(at), "sleeps with nobody in its way");
+                }
+                Decision::Look => plan(&queue, &me.entry, standing),
+                Decision::Enter => {
                     self.direct_grants += 1;
                     None
                 }
@@ -145,7 +221,7 @@ mod tests {
                 match rng.u8(..10) {
                     action if action < 2 && world.live.len() < 7 || world.live.is_empty() => {
                         let (name, role) =
-                            (rank.to_string().into(), roles[rng.usize(..roles.len())]);
+                            (format!("_c_{rank}").into(), roles[rng.usize(..roles.len())]);
                         let entry = Entry { name, role, rank };
                         world.live.push(Contender {
                             entry,

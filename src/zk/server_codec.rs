@@ -1,13 +1,24 @@
 //! The server's side of the protocol: bytes to requests, and replies to bytes. The in-memory
 //! ensemble and the relay both stand where a server would.
 
+use std::cmp::Ordering;
 use std::io;
 
 use super::codec::{EVENT_XID, SessionKey, op, read_multi_header, write_multi_header};
-use super::fault::Fault;
 use super::jute::{Frame, Reader, malformed};
 use super::reply::{Change, Reply, Stat};
 use super::request::{NodeKind, Request, WatchKind};
+
+const IN_TRANSACTION: [i32; 6] = [
+    op::CREATE,
+    op::CREATE_WITH_STAT,
+    op::CREATE_CONTAINER,
+    op::DELETE,
+    op::SET_DATA,
+    op::CHECK,
+];
+/// The code of each operation after the one that has failed a transaction.
+const NOT_TRIED: i32 = -2;
 
 /// The session that is wanted, and the last zxid that the client has seen.
 pub(super) fn read_handshake(mut frame: Reader<'_>) -> io::Result<(SessionKey, i64)> {
@@ -50,15 +61,7 @@ pub(super) fn read_request(op: i32, body: &mut Reader<'_>) -> io::Result<Option<
         op::MULTI => {
             let mut operations = Vec::new();
             while let Some(op) = read_multi_header(body)? {
-                if ![
-                    op::CREATE,
-                    op::CREATE_CONTAINER,
-                    op::DELETE,
-                    op::SET_DATA,
-                    op::CHECK,
-                ]
-                .contains(&op)
-                {
+                if !IN_TRANSACTION.contains(&op) {
                     return Err(malformed());
                 }
                 operations.extend(read_request(op, body)?);
@@ -89,7 +92,8 @@ pub(super) fn read_request(op: i32, body: &mut Reader<'_>) -> io::Result<Option<
     }))
 }
 
-/// Answers the operation `op`. `zxid` is the last that the server has applied.
+/// Answers the operation `op`, which is no transaction. `zxid` is the last that the server has
+/// applied.
 pub(super) fn write_reply(out: &mut Vec<u8>, xid: i32, zxid: i64, op: i32, reply: &Reply) {
     let code = match reply {
         Reply::Failed(fault) => fault.code(),
@@ -101,7 +105,7 @@ pub(super) fn write_reply(out: &mut Vec<u8>, xid: i32, zxid: i64, op: i32, reply
 fn write_body(frame: &mut Frame<'_>, op: i32, reply: &Reply) {
     match reply {
         Reply::Done if op == op::SYNC => _ = frame.bytes("/"),
-        Reply::Done | Reply::Failed(_) => {}
+        Reply::Done | Reply::Failed(_) | Reply::Committed(_) | Reply::Aborted(..) => {}
         Reply::Created(path, stat) => {
             frame.bytes(&**path);
             if let Some(stat) = stat.filter(|_| op != op::CREATE) {
@@ -114,26 +118,52 @@ fn write_body(frame: &mut Frame<'_>, op: i32, reply: &Reply) {
             frame.int(names.len() as i32);
             names.iter().for_each(|name| _ = frame.bytes(&**name));
         }
-        Reply::Committed(replies) => {
-            for reply in replies {
-                let op = match reply {
-                    Reply::Created(..) => op::CREATE,
-                    Reply::Stat(_) => op::SET_DATA,
-                    // The result of a delete is as empty as that of a check.
-                    _ => op::CHECK,
-                };
-                write_multi_header(frame, op, 0);
-                write_body(frame, op, reply);
-            }
-            write_multi_header(frame, op::NONE, -1);
+    }
+}
+
+/// Answers a transaction, with one result for each of its `operations`.
+pub(super) fn write_results(
+    out: &mut Vec<u8>,
+    xid: i32,
+    zxid: i64,
+    operations: &[Request],
+    reply: &Reply,
+) {
+    if let Reply::Failed(_) = reply {
+        return write_reply(out, xid, zxid, op::MULTI, reply);
+    }
+    let mut frame = Frame::new(out);
+    frame.int(xid).long(zxid).int(0);
+    if let Reply::Committed(replies) = reply {
+        for (operation, reply) in operations.iter().zip(replies) {
+            let op = result_type(operation);
+            write_multi_header(&mut frame, op, 0);
+            write_body(&mut frame, op, reply);
         }
-        Reply::Aborted(index, fault) => {
-            for code in std::iter::repeat_n(0, *index).chain([Fault::code(*fault)]) {
-                write_multi_header(frame, op::NONE, code);
-                frame.int(code);
-            }
-            write_multi_header(frame, op::NONE, -1);
+    }
+    if let Reply::Aborted(failed, fault) = reply {
+        for index in 0..operations.len() {
+            let code = match index.cmp(failed) {
+                Ordering::Less => 0,
+                Ordering::Equal => fault.code(),
+                Ordering::Greater => NOT_TRIED,
+            };
+            write_multi_header(&mut frame, op::NONE, code);
+            frame.int(code);
         }
+    }
+    write_multi_header(&mut frame, op::NONE, -1);
+}
+
+/// Of the nodes that a transaction creates, only a container has its `Stat` reported by every
+/// version of ZooKeeper.
+fn result_type(operation: &Request) -> i32 {
+    match operation {
+        Request::Create { kind, .. } if *kind == NodeKind::Container => op::CREATE_WITH_STAT,
+        Request::Create { .. } => op::CREATE,
+        Request::Delete { .. } => op::DELETE,
+        Request::Set { .. } => op::SET_DATA,
+        _ => op::CHECK,
     }
 }
 

@@ -111,13 +111,19 @@ impl Server {
                 continue;
             };
             let (xid, op) = (frame.int()?, frame.int()?);
-            let reply = match server_codec::read_request(op, &mut frame)? {
-                Some(request) => self.execute(id, session, &request),
+            let request = server_codec::read_request(op, &mut frame)?;
+            let reply = match &request {
+                Some(request) => self.execute(id, session, request),
                 None if matches!(op, op::PING | op::AUTH) => Reply::Done,
                 None => Reply::Failed(Fault::Other(Fault::UNIMPLEMENTED)),
             };
-            if let Some(peer) = self.peers.get_mut(&id) {
-                server_codec::write_reply(&mut peer.outbox, xid, self.last_zxid, op, &reply);
+            let Some(Peer { outbox, .. }) = self.peers.get_mut(&id) else {
+                continue;
+            };
+            if let Some(Request::Transaction(operations)) = &request {
+                server_codec::write_results(outbox, xid, self.last_zxid, operations, &reply);
+            } else {
+                server_codec::write_reply(outbox, xid, self.last_zxid, op, &reply);
             }
         }
         Ok(())

@@ -75,6 +75,9 @@ impl Ensemble {
             }));
         }
         self.catch_up(id, self.servers[id].log.len());
+        // Unlike its followers, it shows the new epoch at once (`Leader.startZkServer`).
+        let server = &mut self.servers[id];
+        server.replica.zxid = server.log.last().map_or(0, |last| last.zxid);
         let tracker = Tracker::new(self.settings, &self.servers[id].replica.sessions);
         self.servers[id].role = Role::Leading(Leader::new(tracker));
         for &voter in voters.iter().filter(|&&voter| voter != id) {

@@ -11,10 +11,15 @@ use super::tracker::Tracker;
 use crate::model::once_in;
 use crate::zk::request::Request;
 
+/// What a write carries that the leader makes by itself.
+const NO_SESSION: i64 = 0;
+
 pub(super) struct Leader {
     pub tracker: Tracker,
     pub links: BTreeMap<usize, Link>,
     pub next_ping: Duration,
+    /// It counts its followers only at every other ping.
+    counts_next: bool,
     /// The requests that wait to be looked at (`PrepRequestProcessor`), each from its time.
     requests: VecDeque<(Duration, Forwarded)>,
     outstanding: VecDeque<Proposal>,
@@ -66,6 +71,7 @@ impl Leader {
             tracker,
             links: BTreeMap::new(),
             next_ping: sim::true_time(),
+            counts_next: false,
             requests: VecDeque::new(),
             outstanding: VecDeque::new(),
             syncs: VecDeque::new(),
@@ -74,6 +80,11 @@ impl Leader {
 
     pub(super) fn next_request(&self) -> Option<Duration> {
         self.requests.front().map(|&(time, _)| time)
+    }
+
+    pub(super) fn hurry(&mut self) {
+        let now = sim::true_time();
+        self.requests.iter_mut().for_each(|(due, _)| *due = now);
     }
 
     pub(super) fn uncommitted(&self) -> Vec<i64> {
@@ -108,7 +119,8 @@ impl Ensemble {
             && ours.epoch == theirs.epoch
     }
 
-    /// A follower serves on for `syncLimit` ticks, unless it learns that its link has closed.
+    /// A follower serves on for `syncLimit` ticks, unless it learns that its link has closed
+    /// (`Follower.followLeader`).
     pub(super) fn gives_up_at(&self, id: usize) -> Duration {
         let Role::Following(following) = &self.servers[id].role else {
             unreachable!("server {id} does not follow");
@@ -181,7 +193,8 @@ impl Ensemble {
         let link = leader.links.get_mut(&follower).unwrap();
         link.unanswered_pings = 0;
         match link.up.pop_front().unwrap().1 {
-            // The only way in which a follower's requests restart a timer.
+            // The only way in which a follower's requests restart a timer (`Learner.ping`,
+            // `LearnerHandler.run`).
             Up::Report(sessions) => {
                 for (session, timeout) in sessions {
                     leader.tracker.touch(session, timeout);
@@ -206,14 +219,14 @@ impl Ensemble {
             leader.syncs.push_back((awaited, server));
             return self.answer_syncs(id);
         };
-        match operation {
-            Operation::CreateSession(timeout) => leader.tracker.add(session, timeout, Some(server)),
-            Operation::Write(_) => {
-                if let Err(fault) = leader.tracker.check(session, server) {
-                    operation = Operation::Refused(fault);
-                }
-            }
-            _ => {}
+        if let Operation::CreateSession(timeout) = operation {
+            leader.tracker.add(session, timeout, Some(server));
+        }
+        if let Operation::Write(write) = &operation
+            && session != NO_SESSION
+            && let Err(fault) = leader.tracker.check(session, server)
+        {
+            operation = Operation::Refused(write.clone(), fault);
         }
         self.propose(id, session, request.xid, operation);
     }
@@ -266,7 +279,8 @@ impl Ensemble {
         }
     }
 
-    /// Twice a tick. A leader steps down only when too few have answered for `syncLimit` ticks.
+    /// Twice a tick. A leader steps down only when too few have answered for `syncLimit` ticks
+    /// (`Leader.lead`).
     pub(super) fn ping(&mut self, id: usize) {
         let (settings, quorum) = (self.settings, self.quorum());
         let has_hung_up =
@@ -278,25 +292,41 @@ impl Ensemble {
             link.unanswered_pings += 1;
             link.unanswered_pings <= 2 * settings.sync_limit && !gone.contains(follower)
         });
-        if leader.links.len() + 1 < quorum {
+        let counts = leader.counts_next;
+        leader.counts_next = !counts;
+        if counts && leader.links.len() + 1 < quorum {
             return self.leave_quorum(id, Role::Looking);
         }
         self.broadcast(id, || Down::Ping);
-        if settings.servers > 1 && once_in(8) {
+        if once_in(8) {
             self.reap_containers(id);
         }
     }
 
-    /// Only those that have had a child (`ContainerManager`).
+    /// Only those that have had a child (`ContainerManager`). By the time that the delete is looked
+    /// at, the path may hold a new container, which goes though it has had none.
     fn reap_containers(&mut self, id: usize) {
         for path in self.servers[id].replica.tree.empty_containers() {
-            self.propose(id, 0, 0, Operation::Write(Request::delete(path)));
+            self.enqueue(id, NO_SESSION, Operation::Write(Request::delete(path)));
         }
     }
 
+    /// The close waits behind earlier requests. Meanwhile the session is refused as expired, but its
+    /// nodes remain (`ZooKeeperServer.expire`).
     pub(super) fn expire(&mut self, id: usize) {
         if let Some(session) = self.leading(id).tracker.expire() {
-            self.propose(id, session, 0, Operation::CloseSession);
+            self.enqueue(id, session, Operation::CloseSession);
         }
+    }
+
+    /// A request of the leader's own joins the queue like any other.
+    fn enqueue(&mut self, id: usize, session: i64, operation: Operation) {
+        let request = Forwarded {
+            server: id,
+            session,
+            xid: 0,
+            operation: Some(operation),
+        };
+        self.forward(id, request);
     }
 }

@@ -2,7 +2,7 @@
 //! Java class that it follows.
 //!
 //! It is a state machine on the simulation's true time. [`Ensemble::step`] does one of the things
-//! that are due, and the seed decides which.
+//! that are due, and the seed decides which. The crate `scripts` holds it to what real servers do.
 
 mod election;
 mod leader;
@@ -18,9 +18,6 @@ use crate::model::one_of;
 use crate::zk::request::Request;
 use replica::Operation;
 use server::{Role, Server};
-
-/// Creates below this path are refused as under `enableEagerACLCheck`.
-const FORBIDDEN: &str = "/forbidden";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
@@ -203,7 +200,7 @@ impl Ensemble {
     /// The ephemeral nodes, each with its data, on the server that has come furthest.
     pub(crate) fn nodes(&self) -> Vec<(Arc<str>, Arc<[u8]>)> {
         let replicas = self.servers.iter().map(|server| &server.replica);
-        let tree = &replicas.max_by_key(|it| it.zxid).unwrap().tree;
+        let tree = &replicas.max_by_key(|it| it.applied).unwrap().tree;
         let with_data = |path: Arc<str>| (path.clone(), tree.read(&path).unwrap().data);
         let paths = tree.ephemerals(|_| true);
         paths.into_iter().map(with_data).collect()
@@ -257,7 +254,7 @@ impl Ensemble {
 
     /// Kills the server. Its log survives.
     pub(crate) fn stop(&mut self, id: usize) {
-        self.servers[id].frozen_until = Duration::ZERO;
+        self.thaw(id);
         self.leave_quorum(id, Role::Down);
     }
 
@@ -289,5 +286,34 @@ impl Ensemble {
     /// From now on the server throttles this share of its clients' requests.
     pub(crate) fn set_throttling(&mut self, id: usize, percent: usize) {
         self.servers[id].throttles_percent = percent;
+    }
+
+    /// The leader sends no ping for this long, and so does not count its followers either.
+    pub(super) fn put_off_pings(&mut self, id: usize, delay: Duration) {
+        self.leading(id).next_ping = sim::true_time() + delay;
+    }
+
+    /// Changes [`Settings::closing_delay`] for the rest of this leader's term.
+    pub(super) fn set_closing_delay(&mut self, id: usize, delay: Duration) {
+        self.leading(id).tracker.set_closing_delay(delay);
+    }
+
+    /// Whether this leader has found a session expired that still waits for its turn to be closed.
+    pub(super) fn has_doomed(&mut self, id: usize) -> bool {
+        self.leading(id).tracker.has_doomed()
+    }
+
+    pub(super) fn thaw(&mut self, id: usize) {
+        self.servers[id].frozen_until = Duration::ZERO;
+    }
+
+    /// The commits that the server has put off are due now.
+    pub(super) fn hurry_commits(&mut self, id: usize) {
+        self.servers[id].hurry();
+    }
+
+    /// The requests that the leader has put off are due now.
+    pub(super) fn hurry_requests(&mut self, id: usize) {
+        self.leading(id).hurry();
     }
 }

@@ -26,7 +26,23 @@ pub(super) enum Operation {
     CloseSession,
     Write(Request),
     /// A write that the leader would not take from this session. It is logged all the same.
-    Refused(Fault),
+    Refused(Request, Fault),
+}
+
+impl Operation {
+    /// The operations of a `multi`. `None` for anything else.
+    pub(super) fn parts(&self) -> Option<&[Request]> {
+        match self {
+            Operation::Write(Request::Transaction(parts))
+            | Operation::Refused(Request::Transaction(parts), _) => Some(parts),
+            _ => None,
+        }
+    }
+}
+
+/// Whether an ACL forbids it. Every node from `/forbidden` down counts as read-only.
+pub(super) fn is_forbidden(request: &Request) -> bool {
+    matches!(request, Request::Create { path, .. } if path.starts_with("/forbidden/"))
 }
 
 #[derive(Default)]
@@ -35,8 +51,9 @@ pub(super) struct Replica {
     /// Each with the timeout that it was created with.
     pub sessions: BTreeMap<i64, Duration>,
     pub watches: Watches<PipeId>,
-    /// How many entries of the log it has applied, and the last of them.
+    /// How many entries of the log it has applied.
     pub applied: usize,
+    /// What its replies carry, and what a handshake is measured by.
     pub zxid: i64,
 }
 
@@ -51,7 +68,11 @@ pub(super) struct Applied {
 impl Replica {
     pub(super) fn apply(&mut self, transaction: &Transaction) -> Applied {
         self.applied += 1;
-        self.zxid = transaction.zxid;
+        // A follower that is sent only what it lacks keeps the zxid of the old epoch until the first
+        // write of the new one (`Learner.syncWithLeader`).
+        if !matches!(transaction.operation, Operation::NewEpoch) {
+            self.zxid = transaction.zxid;
+        }
         let session = transaction.session;
         let mut applied = Applied {
             reply: Reply::Done,
@@ -72,12 +93,32 @@ impl Replica {
             Operation::Write(request) => {
                 (applied.reply, applied.changes) = self.write(request, session);
             }
-            Operation::Refused(fault) => applied.reply = Reply::Failed(*fault),
+            // The session is checked for each operation, so the first one fails, in a reply whose
+            // header reports no error (`PrepRequestProcessor`).
+            Operation::Refused(Request::Transaction(_), fault) => {
+                applied.reply = Reply::Aborted(0, *fault);
+            }
+            Operation::Refused(_, fault) => applied.reply = Reply::Failed(*fault),
         }
         applied
     }
 
     fn write(&mut self, request: &Request, session: i64) -> (Reply, Vec<(Arc<str>, Change)>) {
+        if is_forbidden(request) {
+            return (Reply::Failed(Fault::NoAuth), Vec::new());
+        }
+        if let Request::Transaction(parts) = request
+            && let Some(index) = parts.iter().position(is_forbidden)
+        {
+            // An earlier operation may fail first. A check that cannot pass rolls them all back.
+            let trial = [&parts[..index], &[Request::check("".into())]].concat();
+            return match self.write(&Request::Transaction(trial), session) {
+                (Reply::Aborted(failed, _), none) if failed == index => {
+                    (Reply::Aborted(index, Fault::NoAuth), none)
+                }
+                earlier => earlier,
+            };
+        }
         self.tree.write(request, session, self.zxid, 0)
     }
 }

@@ -7,13 +7,14 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::leader::{Forwarded, Leader, Up};
-use super::replica::{Operation, Replica, Transaction};
-use super::{Ensemble, FORBIDDEN, PipeId};
+use super::replica::{Operation, Replica, Transaction, is_forbidden};
+use super::tracker::SESSION_MOVED;
+use super::{Ensemble, PipeId};
 use crate::zk::codec::{SessionKey, op};
 use crate::zk::fault::Fault;
 use crate::zk::jute::Reader;
 use crate::zk::reply::Reply;
-use crate::zk::request::Request;
+use crate::zk::request::{NodeKind, Request};
 use crate::zk::server_codec;
 
 #[derive(Default)]
@@ -65,6 +66,8 @@ struct Connection {
     /// Known once the handshake has been read.
     session: Option<SessionKey>,
     is_greeted: bool,
+    /// What came behind the handshake. It is not read before the verdict (`ServerCnxn.disableRecv`).
+    early: Vec<Vec<u8>>,
 }
 
 struct Waiting {
@@ -111,7 +114,12 @@ impl Server {
         times.max().unwrap_or_default()
     }
 
-    /// Until it has been applied, reads do not show it.
+    pub(super) fn hurry(&mut self) {
+        let commits = self.clients.commits.iter_mut();
+        commits.for_each(|(due, _)| *due = Duration::ZERO);
+    }
+
+    /// Until it has been applied, reads do not show it (`CommitProcessor`).
     pub(super) fn queue_commit(&mut self, commit: Commit) {
         let due = sim::true_time() + self.lag;
         self.clients.commits.push_back((due, commit));
@@ -174,13 +182,14 @@ impl Ensemble {
     pub(super) fn read(&mut self, id: usize) {
         let server = &mut self.servers[id];
         let (pipe, frame) = server.clients.inbox.pop_front().unwrap();
-        let Some(connection) = server.clients.connections.get(&pipe) else {
+        let Some(connection) = server.clients.connections.get_mut(&pipe) else {
             return;
         };
         let is_serving = matches!(server.role, Role::Following(_) | Role::Leading(_));
         match (frame.filter(|_| is_serving), connection.session.clone()) {
             (None, _) => self.hang_up(id, pipe),
             (Some(frame), None) => self.greet(id, pipe, Reader(&frame)),
+            (Some(frame), Some(_)) if !connection.is_greeted => connection.early.push(frame),
             (Some(frame), Some(session)) => self.submit(id, pipe, &session, Reader(&frame)),
         }
     }
@@ -192,7 +201,8 @@ impl Ensemble {
             pipe,
             format_args!("asks for session {}, having seen {zxid_seen:#x}", key.id),
         );
-        // No verdict for a client that has seen more. One that claims less may get a wrong one.
+        // No verdict for a client that has seen more. One that claims less may get a wrong one
+        // (`ZooKeeperServer.processConnectRequest`).
         if zxid_seen > self.servers[id].replica.zxid {
             return self.hang_up(id, pipe);
         }
@@ -233,6 +243,10 @@ impl Ensemble {
                 continue;
             }
             let key = connection.session.clone().filter(|_| is_valid);
+            for frame in std::mem::take(&mut connection.early).into_iter().rev() {
+                let inbox = &mut self.servers[id].clients.inbox;
+                inbox.push_front((pipe, Some(frame)));
+            }
             let key = key.unwrap_or(SessionKey::blank(Duration::ZERO));
             self.send(id, pipe, |out| server_codec::write_handshake(out, &key));
             if !is_valid {
@@ -243,7 +257,14 @@ impl Ensemble {
 
     fn submit(&mut self, id: usize, pipe: PipeId, key: &SessionKey, mut frame: Reader<'_>) {
         let (xid, op) = (frame.int().unwrap(), frame.int().unwrap());
-        let request = server_codec::read_request(op, &mut frame).unwrap().unwrap();
+        // Credentials are answered at once, and are no sign of life (`ZooKeeperServer.processPacket`).
+        if op == op::AUTH {
+            return self.answer_at_once(id, pipe, xid, 0, &Reply::Done);
+        }
+        assert_ne!(op, op::PING, "the model has no pings from clients");
+        let request = server_codec::read_request(op, &mut frame).unwrap();
+        let is_too_new = op == op::GET_EPHEMERALS && self.settings.is_version_3_5;
+        let request = request.filter(|_| !is_too_new);
         trace(
             id,
             pipe,
@@ -267,21 +288,20 @@ impl Ensemble {
         let is_throttled = server.throttles_percent > 0
             && op != op::CLOSE_SESSION
             && sim::pick(100) < server.throttles_percent;
+        // This refusal and the next overtake earlier replies (`UnimplementedRequestProcessor`).
+        let Some(request) = request else {
+            let refusal = Reply::Failed(Fault::Other(Fault::UNIMPLEMENTED));
+            self.answer_at_once(id, pipe, xid, -1, &refusal);
+            return self.hang_up(id, pipe);
+        };
+        // `enableEagerACLCheck` does nothing on a server that runs alone, and passes over a container
+        // and a `multi` (`ZooKeeperServer.authWriteRequest`).
+        let is_container =
+            matches!(request, Request::Create { kind, .. } if kind == NodeKind::Container);
+        if is_forbidden(&request) && !is_container && self.size() > 1 {
+            return self.answer_at_once(id, pipe, xid, 0, &Reply::Failed(Fault::NoAuth));
+        }
         let need = match request {
-            // These two refusals do not wait for the replies to earlier requests.
-            Request::Ephemerals { .. } if self.settings.is_version_3_5 => {
-                let refusal = Reply::Failed(Fault::Other(Fault::UNIMPLEMENTED));
-                self.send(id, pipe, |out| {
-                    server_codec::write_reply(out, xid, 0, op, &refusal)
-                });
-                return self.hang_up(id, pipe);
-            }
-            Request::Create { path, .. } if path.starts_with(FORBIDDEN) => {
-                let refusal = Reply::Failed(Fault::NoAuth);
-                return self.send(id, pipe, |out| {
-                    server_codec::write_reply(out, xid, 0, op, &refusal)
-                });
-            }
             _ if is_throttled => Need::Nothing(Reply::Failed(Fault::Throttled)),
             Request::Sync if is_follower => {
                 return self.await_commit(id, pipe, key.id, xid, op, None);
@@ -305,6 +325,14 @@ impl Ensemble {
             }
             read => Need::Read(read),
         };
+        // Only a leader asks, before a read too, where the session is (`PrepRequestProcessor`).
+        let need = match &mut self.servers[id].role {
+            Role::Leading(leader) if !is_throttled => match leader.tracker.check(key.id, id) {
+                Ok(()) => need,
+                Err(fault) => Need::Nothing(Reply::Failed(fault)),
+            },
+            _ => need,
+        };
         let waiting = self.servers[id].clients.waiting.entry(key.id).or_default();
         waiting.push_back(Waiting {
             pipe,
@@ -313,6 +341,12 @@ impl Ensemble {
             need,
         });
         self.answer_reads(id, key.id);
+    }
+
+    fn answer_at_once(&mut self, id: usize, pipe: PipeId, xid: i32, zxid: i64, reply: &Reply) {
+        self.send(id, pipe, |out| {
+            server_codec::write_reply(out, xid, zxid, op::NONE, reply)
+        });
     }
 
     fn await_commit(
@@ -364,19 +398,27 @@ impl Ensemble {
                     .unwrap(),
             };
             let request = queue.pop_front().unwrap();
-            self.answer(id, &request, &reply);
+            self.answer(id, &request, None, &reply);
         }
     }
 
-    fn answer(&mut self, id: usize, request: &Waiting, reply: &Reply) {
+    /// `parts` are the operations of the `multi` that `reply` comes from.
+    fn answer(&mut self, id: usize, request: &Waiting, parts: Option<&[Request]>, reply: &Reply) {
         trace(
             id,
             request.pipe,
             format_args!("answers {}: {reply:?}", request.xid),
         );
         let (zxid, Waiting { pipe, xid, op, .. }) = (self.servers[id].replica.zxid, request);
-        self.send(id, *pipe, |out| {
-            server_codec::write_reply(out, *xid, zxid, *op, reply)
+        // No client is told that its session has moved (`FinalRequestProcessor`).
+        if let Reply::Failed(fault) | Reply::Aborted(_, fault) = reply
+            && *fault == SESSION_MOVED
+        {
+            return self.hang_up(id, *pipe);
+        }
+        self.send(id, *pipe, |out| match parts {
+            Some(parts) => server_codec::write_results(out, *xid, zxid, parts, reply),
+            None => server_codec::write_reply(out, *xid, zxid, *op, reply),
         });
     }
 
@@ -385,12 +427,13 @@ impl Ensemble {
         let (_, commit) = clients.commits.pop_front().unwrap();
         let Commit::Transaction(transaction) = commit else {
             if let Some((session, xid)) = clients.syncs.pop_front() {
-                self.pair(id, session, xid, &Reply::Done);
+                self.pair(id, session, xid, None, &Reply::Done);
             }
             return;
         };
         let reply = self.apply_transaction(id, &transaction);
-        self.pair(id, transaction.session, transaction.xid, &reply);
+        let parts = transaction.operation.parts();
+        self.pair(id, transaction.session, transaction.xid, parts, &reply);
         if matches!(transaction.operation, Operation::CloseSession) {
             for pipe in self.servers[id].pipes_of(transaction.session) {
                 self.hang_up(id, pipe);
@@ -399,8 +442,16 @@ impl Ensemble {
     }
 
     /// A commit answers the oldest forwarded request if their sessions and xids agree. Nothing else
-    /// is compared, so it may be that of a request which an earlier connection sent to another server.
-    fn pair(&mut self, id: usize, session: i64, xid: i32, reply: &Reply) {
+    /// is compared, so it may be that of a request which an earlier connection sent to another server
+    /// (`CommitProcessor`).
+    fn pair(
+        &mut self,
+        id: usize,
+        session: i64,
+        xid: i32,
+        parts: Option<&[Request]>,
+        reply: &Reply,
+    ) {
         let clients = &mut self.servers[id].clients;
         if clients.forwarded.front() != Some(&(session, xid)) {
             return;
@@ -415,7 +466,7 @@ impl Ensemble {
         if xid == 0 {
             self.finish_handshake(id, session, true);
         } else {
-            self.answer(id, &request, reply);
+            self.answer(id, &request, parts, reply);
         }
         self.answer_reads(id, session);
     }

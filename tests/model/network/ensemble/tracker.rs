@@ -7,11 +7,11 @@ use super::Settings;
 use crate::zk::fault::Fault;
 
 const SESSION_EXPIRED: Fault = Fault::Other(-112);
-const SESSION_MOVED: Fault = Fault::Other(-118);
+pub(super) const SESSION_MOVED: Fault = Fault::Other(-118);
 
 pub(super) struct Tracker {
     settings: Settings,
-    /// A session leaves this when its close is proposed.
+    /// A session leaves this when its turn to be closed comes, or its client's close is proposed.
     sessions: BTreeMap<i64, Tracked>,
     /// The sessions that have been found expired, and when the first has its turn to be closed.
     /// Until then each is like any other.
@@ -65,8 +65,8 @@ impl Tracker {
         is_valid
     }
 
-    /// Whether the session may write from `server`. A request that has outlived its connection
-    /// passes this if the session has come back to that server since.
+    /// Whether the session may write from `server` (`PrepRequestProcessor`). A request that has
+    /// outlived its connection passes this if the session has come back to that server since.
     pub(super) fn check(&mut self, session: i64, server: usize) -> Result<(), Fault> {
         let tracked = self.sessions.get_mut(&session).ok_or(SESSION_EXPIRED)?;
         if *tracked.owner.get_or_insert(server) != server {
@@ -76,17 +76,27 @@ impl Tracker {
     }
 
     pub(super) fn next_alarm(&self) -> Option<Duration> {
-        if !self.doomed.is_empty() {
+        if self.has_doomed() {
             return Some(self.next_close);
         }
         self.sessions.values().map(|it| it.deadline).min()
+    }
+
+    pub(super) fn has_doomed(&self) -> bool {
+        !self.doomed.is_empty()
+    }
+
+    /// It also applies to the sessions that are waiting for their turn, counted from now.
+    pub(super) fn set_closing_delay(&mut self, delay: Duration) {
+        self.settings.closing_delay = delay;
+        self.next_close = sim::true_time() + delay;
     }
 
     /// Call at the alarm. Returns a session whose turn to be closed has come.
     pub(super) fn expire(&mut self) -> Option<i64> {
         let now = sim::true_time();
         if let Some(session) = self.doomed.pop_front() {
-            return self.sessions.contains_key(&session).then_some(session);
+            return self.sessions.remove(&session).map(|_| session);
         }
         let expired = self.sessions.iter().filter(|(_, it)| it.deadline <= now);
         self.doomed = expired.map(|(&session, _)| session).collect();

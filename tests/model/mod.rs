@@ -22,7 +22,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 /// `MODEL_SEEDS`, if it is set.
-fn seeds_or(usual: Range<u64>) -> Range<u64> {
+pub(crate) fn seeds_or(usual: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var("MODEL_SEEDS") else {
         return usual;
     };

@@ -21,7 +21,7 @@ pub(crate) const fn address_of(server: usize) -> SocketAddr {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Route(usize);
+pub(crate) struct Route(pub(super) usize);
 
 /// What a client finds at an address.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -109,7 +109,7 @@ impl Network for SimulatedNetwork {
 }
 
 /// The number of its pipe.
-struct SimulatedSocket(usize);
+pub(super) struct SimulatedSocket(pub usize);
 
 impl Socket for SimulatedSocket {
     /// The seed decides how many of the frames that have arrived come in one read.

@@ -36,6 +36,8 @@ impl Real {
             .jvm_flag("-Dzookeeper.enableEagerACLCheck=true")
             .jvm_flag("-Dznode.container.checkIntervalMs=200")
             .jvm_flag(format!("-Dzookeeper.throttled_op_wait_time={throttle}"))
+            // This is also how often a server looks for idle connections to hang up on.
+            .jvm_flag("-Dzookeeper.nio.sessionlessCnxnTimeout=2000000000")
             .jvm_flag(agent);
         let cluster = builder.start_cluster().unwrap();
 

@@ -11,7 +11,8 @@ pub const THROTTLE_AFTER: Duration = Duration::from_secs(2);
 /// How long anything may take before the script fails.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Three servers with the settings above and `enableEagerACLCheck`.
+/// Three servers with the settings above and `enableEagerACLCheck`, which never hang up on a
+/// connection for being idle.
 pub trait Stage {
     fn connect(&self, server: usize) -> Box<dyn Socket>;
     /// Waits until a server leads that is not isolated.

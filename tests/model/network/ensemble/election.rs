@@ -79,7 +79,7 @@ impl Ensemble {
         let server = &mut self.servers[id];
         server.replica.zxid = server.log.last().map_or(0, |last| last.zxid);
         let tracker = Tracker::new(self.settings, &self.servers[id].replica.sessions);
-        self.servers[id].role = Role::Leading(Leader::new(tracker));
+        self.servers[id].role = Role::Leading(Box::new(Leader::new(tracker)));
         for &voter in voters.iter().filter(|&&voter| voter != id) {
             self.join(voter, id);
         }

@@ -37,7 +37,7 @@ pub(super) enum Role {
     #[default]
     Looking,
     Following(Following),
-    Leading(Leader),
+    Leading(Box<Leader>),
 }
 
 pub(super) struct Following {

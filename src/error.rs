@@ -27,11 +27,13 @@ pub enum ErrorKind {
     TimedOut,
     /// The wait's [`Cancel`](crate::Cancel) fired.
     Cancelled,
-    /// The calling thread's own guard is in the way, so the wait could never end.
+    /// The wait could never end: a guard of the calling thread is in its way, directly or through
+    /// other threads that wait for it.
     Deadlock,
     /// An earlier holder did not finish its section.
     Poisoned,
-    /// The lease ended before the guard did. Nothing was written.
+    /// The lease ended before the guard did, or before a wait that was to last only
+    /// [while it was held](crate::Wait::while_held). Nothing was written.
     Lost,
     /// A write was sent, and the lease ended before its fate was known.
     UnknownOutcome,

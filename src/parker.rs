@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex};
 
 /// Puts one thread to sleep, and wakes it.
@@ -17,6 +18,8 @@ pub(crate) struct Parker {
     condvar: Condvar,
     /// Its thread has no deadline and nothing can cancel it, so it may block in other ways too.
     pub is_patient: bool,
+    /// For a thread that sleeps on a channel instead.
+    channel: Option<Sender<()>>,
 }
 
 impl Parker {
@@ -27,7 +30,18 @@ impl Parker {
         }
     }
 
+    /// One whose unparks go into `channel`, as far as that has room.
+    pub(crate) fn sending_to(channel: Sender<()>) -> Parker {
+        Parker {
+            channel: Some(channel),
+            ..Parker::default()
+        }
+    }
+
     pub(crate) fn unpark(&self) {
+        if let Some(channel) = &self.channel {
+            let _ = channel.try_send(());
+        }
         *self.unparked.lock() = true;
         self.condvar.notify_one();
     }

@@ -62,6 +62,13 @@ impl LockPath {
         &self.full
     }
 
+    /// Another of the server's paths, as a client with this one's chroot writes it. One outside the
+    /// chroot stays whole.
+    pub(crate) fn without_chroot<'a>(&self, full: &'a str) -> &'a str {
+        let inside = full.strip_prefix(&self.full[..self.chroot_len]);
+        inside.filter(|it| it.starts_with('/')).unwrap_or(full)
+    }
+
     /// The server's path of a child.
     pub(crate) fn child(&self, name: &str) -> Arc<str> {
         [&self.full, "/", name].concat().into()

@@ -10,8 +10,9 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use crate::parker::Parkers;
+use crate::session::Lease;
 
-/// The terms of one wait: its deadline, its cancellation, and whether poison stops it.
+/// The terms of one wait: its deadline, what else ends it, and whether poison stops it.
 ///
 /// ```
 /// use std::time::Duration;
@@ -32,7 +33,10 @@ use crate::parker::Parkers;
 pub struct Wait {
     span: Span,
     pub(crate) cancel: Option<Cancel>,
+    pub(crate) leases: Vec<Lease>,
     pub(crate) accepts_poison: bool,
+    /// When the user's call began, if that is made of several.
+    pub(crate) began: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +63,9 @@ impl Wait {
         Wait {
             span,
             cancel: None,
+            leases: Vec::new(),
             accepts_poison: false,
+            began: None,
         }
     }
 
@@ -96,6 +102,28 @@ impl Wait {
         self
     }
 
+    /// Also ends the wait, with [`Lost`](crate::ErrorKind::Lost), when `lease` ends in whatever way.
+    /// Each call adds a lease.
+    ///
+    /// ```
+    /// use zklock::{Client, ErrorKind, Wait, ZkMutex};
+    ///
+    /// let client = Client::in_memory();
+    /// let leader = ZkMutex::new(&client, "/leader", ())?;
+    /// let mut jobs = ZkMutex::stored(&client, "/jobs", 0u32)?.watch();
+    ///
+    /// let leading = leader.lock()?;
+    /// let while_leading = Wait::forever().while_held(&leading.lease());
+    /// assert_eq!(jobs.changed(while_leading.clone())?, 0);
+    /// drop(leading);
+    /// assert_eq!(jobs.changed(while_leading).unwrap_err().kind(), ErrorKind::Lost);
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    pub fn while_held(mut self, lease: &Lease) -> Wait {
+        self.leases.push(lease.clone());
+        self
+    }
+
     /// Takes the lock even if it is poisoned. It stays poisoned until `clear_poison`.
     pub fn accept_poison(mut self) -> Wait {
         self.accepts_poison = true;
@@ -108,6 +136,23 @@ impl Wait {
             span: Span::Begun(Limit::None),
             ..self.clone()
         }
+    }
+
+    /// Whether another thread can end it.
+    pub(crate) fn is_interruptible(&self) -> bool {
+        self.cancel.is_some() || !self.leases.is_empty()
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancel.as_ref().is_some_and(Cancel::is_cancelled)
+    }
+
+    pub(crate) fn ended_lease(&self) -> Option<&Lease> {
+        self.leases.iter().find(|lease| !lease.is_held())
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.is_cancelled() || self.ended_lease().is_some()
     }
 
     /// The limit of a call that starts now.
@@ -126,6 +171,7 @@ impl Wait {
 
     /// Starts the clock, so that several calls share one deadline.
     pub(crate) fn begin(mut self) -> Wait {
+        self.began.get_or_insert_with(Instant::now);
         self.span = Span::Begun(self.limit());
         self
     }

@@ -9,14 +9,14 @@ use super::Client;
 use crate::acl::Acl;
 use crate::error::{Error, Result};
 use crate::retry::Retry;
-use crate::session::{Settings, is_request};
+use crate::session::{Settings, check_identity};
 use crate::zk::{self, Ensemble, Sasl, Transport};
 
 /// A default server reads back a transaction of just under 2 MiB.
 const DEFAULT_MAX_NODE_PATH_BYTES: usize = 2_000_000;
 /// The most that a handshake can ask for.
 const LONGEST_SESSION: Duration = Duration::from_millis(i32::MAX as u64);
-/// The limit on the identity, the credentials and the ACL. It keeps every request below the size
+/// The limit on the credentials and the ACL. It keeps every request below the size
 /// at which the server drops the connection.
 const MAX_BYTES: usize = 4096;
 
@@ -313,14 +313,9 @@ impl ClientBuilder {
         if self.acl.entries().is_empty() {
             return Err(Error::invalid("the ACL is an empty list"));
         }
-        if (self.identity.as_ref()).is_some_and(|it| is_request(it.as_bytes())) {
-            return Err(Error::invalid(
-                "that identity is reserved for requests to a holder",
-            ));
-        }
+        check_identity(self.identity.as_deref().unwrap_or_default().as_bytes())?;
         self.sasl.iter().try_for_each(Sasl::check)?;
         let sizes = [
-            ("identity", self.identity.as_ref().map_or(0, String::len)),
             (
                 "user and password",
                 self.digest

@@ -10,6 +10,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::deadlock::{Detector, Place};
 use super::hold::Grant;
 use super::local::{LocalQueue, LocalQueues};
 use super::queue::name::{self, LEASES, QUEUE, Role, Terms};
@@ -60,11 +61,23 @@ impl Semaphore {
     }
 
     /// Takes `wanted` of the permits, all or none.
-    pub(crate) fn acquire(&self, call: &Call<'_>, wanted: u16) -> Result<Grant> {
+    pub(crate) fn acquire(
+        &self,
+        call: &Call<'_>,
+        wanted: u16,
+        identity: &Arc<[u8]>,
+        detector: &Detector,
+    ) -> Result<Grant> {
+        let claim = |queue, role| Claim {
+            queue,
+            role,
+            identity,
+            detector,
+        };
         let acquisition = Acquisition {
             call,
-            place: Claim::plain(call, &self.queue, Role::Lock),
-            permit: Claim::plain(call, &self.leases, Role::Permit),
+            place: claim(&self.queue, Role::Lock),
+            permit: claim(&self.leases, Role::Permit),
             leases: &self.leases.path,
             permits: self.permits,
             wanted: wanted.into(),
@@ -174,7 +187,8 @@ impl Acquisition<'_> {
                 return Ok(false);
             }
             if taken > room {
-                call.await_rival(FULL, || {
+                let place = || Place::Node(head.name.clone());
+                self.place.detector.await_rival(call, place, FULL, || {
                     (watch.has_changed(seen) || own.is_gone()).then_some(())
                 })?;
             }

@@ -43,20 +43,43 @@ pub(crate) struct Call<'a> {
     pub path: &'a LockPath,
     pub parker: Arc<Parker>,
     limits: CallLimits<'a>,
-    /// The parker is registered with the session and the `Cancel`.
+    /// The parker is registered with whatever can end the call.
     is_listening: Cell<bool>,
     removals: OnceCell<Arc<Latch>>,
     /// It has waited for them since it last made a node.
     has_awaited: Cell<bool>,
-    rival: Cell<&'static str>,
+    rival: Cell<Option<&'static str>>,
 }
 
 impl<'a> Call<'a> {
-    /// Runs `body` as a call on the `primitive` at `path`. If it fails, this waits a little for
-    /// the nodes that it abandoned to be deleted.
+    /// Runs `body` as a user's call on the `primitive` at `path`, and logs a failure.
     pub(crate) fn run<T>(
         session: &'a Arc<Session>,
         primitive: &'static str,
+        path: &'a LockPath,
+        wait: &'a Wait,
+        body: impl FnOnce(&Call<'a>) -> Result<T>,
+    ) -> Result<T> {
+        let result = Call::run_quietly(session, path, wait, body);
+        result.inspect_err(|error| match error.kind() {
+            // A child must not touch the logger's locks, which it may have inherited in any state.
+            _ if session.process.has_forked() => {}
+            ErrorKind::TimedOut => {
+                metrics::count(Event::Timeout(primitive));
+                log_now!(Debug, "{error}");
+            }
+            ErrorKind::WouldBlock | ErrorKind::Cancelled | ErrorKind::Closed => {
+                log_now!(Debug, "{error}");
+            }
+            ErrorKind::Lost if wait.is_interrupted() => log_now!(Debug, "{error}"),
+            _ => log_now!(Warn, "{error}"),
+        })
+    }
+
+    /// Runs `body` as a call. If it fails, this waits a little for the nodes that it abandoned to be
+    /// deleted.
+    pub(crate) fn run_quietly<T>(
+        session: &'a Arc<Session>,
         path: &'a LockPath,
         wait: &'a Wait,
         body: impl FnOnce(&Call<'a>) -> Result<T>,
@@ -79,7 +102,7 @@ impl<'a> Call<'a> {
             is_listening: Cell::new(false),
             removals: OnceCell::new(),
             has_awaited: Cell::new(false),
-            rival: Cell::new("another contender holds it or is ahead"),
+            rival: Cell::new(None),
         };
         call.limits.check_ended()?;
         let result = body(&call);
@@ -87,21 +110,21 @@ impl<'a> Call<'a> {
             call.await_removals(Duration::ZERO);
         }
         drop((call, busy));
-        result.inspect_err(|error| match error.kind() {
-            ErrorKind::TimedOut => {
-                metrics::count(Event::Timeout(primitive));
-                log_now!(Debug, "{error}");
-            }
-            ErrorKind::WouldBlock | ErrorKind::Cancelled | ErrorKind::Closed => {
-                log_now!(Debug, "{error}");
-            }
-            _ => log_now!(Warn, "{error}"),
-        })
+        result
+    }
+
+    /// Says who is in this call's way, where that is known better than "another contender".
+    pub(crate) fn blame(&self, rival: &'static str) {
+        self.rival.set(Some(rival));
     }
 
     /// What to blame when a contender is in the way.
     pub(crate) fn rival(&self) -> &'static str {
-        self.rival.get()
+        self.rival_or("another contender holds it or is ahead")
+    }
+
+    pub(crate) fn rival_or(&self, likely: &'static str) -> &'static str {
+        self.rival.get().unwrap_or(likely)
     }
 
     /// Whether this call waits for the server but not for a rival.
@@ -258,7 +281,8 @@ impl<'a> Call<'a> {
             let end = self.limits.check_server_time(end)?;
             Ok(end.into_iter().chain(alarm).min())
         });
-        let is_late = |error: &Error| error.kind() != ErrorKind::Cancelled;
+        let is_late =
+            |error: &Error| !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Lost);
         self.limits
             .deadline
             .note_wait(!result.as_ref().is_err_and(is_late));
@@ -323,6 +347,7 @@ impl<'a> Call<'a> {
             }
             if !self.is_listening.replace(true) {
                 self.sources().for_each(|parkers| parkers.add(&self.parker));
+                (self.limits.wait.leases.iter()).for_each(|it| it.add_parker(&self.parker));
                 continue;
             }
             self.limits.check_ended()?;
@@ -332,7 +357,7 @@ impl<'a> Call<'a> {
     }
 
     fn sources(&self) -> impl Iterator<Item = &Parkers> {
-        let cancel = self.limits.cancel.map(Cancel::parkers);
+        let cancel = self.limits.wait.cancel.as_ref().map(Cancel::parkers);
         cancel.into_iter().chain([&self.session.status.parkers])
     }
 
@@ -358,7 +383,7 @@ impl<'a> Call<'a> {
         };
         let time = self.limits.deadline.for_removal(connection.round_trip());
         // This wait cannot be cancelled, so it must be short for a call that can.
-        let limits = [time, self.limits.cancel.map(|_| GRACE)]
+        let limits = [time, self.limits.wait.is_interruptible().then_some(GRACE)]
             .into_iter()
             .flatten();
         let limits = limits.map(|time| time.saturating_add(extra));
@@ -377,6 +402,7 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         if self.is_listening.get() {
             (self.sources()).for_each(|parkers| parkers.remove(&self.parker));
+            (self.limits.wait.leases.iter()).for_each(|it| it.remove_parker(&self.parker));
         }
     }
 }

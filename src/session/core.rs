@@ -13,7 +13,7 @@ use super::directories::Directories;
 use super::node_table::NodeId;
 use super::settings::Settings;
 use super::status::Status;
-use super::timers::Timers;
+use super::timers::{Timer, Timers};
 use super::unwatch::Unwatching;
 use crate::error::{ErrorKind, Result};
 use crate::parker::Parker;
@@ -32,7 +32,7 @@ pub(crate) struct Session {
     pub directories: Directories,
     pub(super) link: Link,
     pub(super) cleanups: Cleanups,
-    pub(super) timers: Timers,
+    pub timers: Timers,
     pub(super) unwatching: Unwatching,
     /// The background thread has no tick coming, as the client has had no nodes.
     pub(super) is_dormant: AtomicBool,
@@ -149,8 +149,9 @@ impl Session {
     }
 
     /// Has the background thread run `action`, which must not block, at `time` or at the close.
-    pub(crate) fn at(&self, time: Instant, action: impl FnOnce() + Send + 'static) {
-        self.timers.add(time, Box::new(action));
+    pub(crate) fn at(&self, time: Instant, action: impl FnOnce() + Send + 'static) -> Timer {
+        let timer = self.timers.add(time, Box::new(action));
         self.status.background.unpark();
+        timer
     }
 }

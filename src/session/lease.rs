@@ -1,25 +1,26 @@
 //! What a holder may believe about its lock.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::call::Call;
-use super::lease_clock::{LeaseClock, Start, Term};
+use super::hold_limit::HoldLimit;
+use super::lease_clock::Term;
+use super::leases::Leases;
 use super::watch_table::Watched;
-use crate::clock::{self, Moment};
+use crate::clock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::logging::warn;
 use crate::metrics::{self, Event};
+use crate::parker::Parker;
 use crate::path::LockPath;
 use crate::process::Process;
-use crate::zk::{Epoch, Request};
 
 /// How a [`Lease`] ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,6 +67,8 @@ struct Basis {
     token: u64,
     nodes: Vec<Arc<Watched>>,
     is_revoked: AtomicBool,
+    /// Set as the guard of a lock with `max_hold` is handed out.
+    limit: OnceLock<Arc<HoldLimit>>,
     process: Process,
 }
 
@@ -75,6 +78,8 @@ struct State {
     is_listened_to: bool,
     awaiting_end: Vec<Sender<End>>,
     awaiting_request: Vec<Sender<()>>,
+    /// The calls that end with this lease.
+    parkers: Vec<Arc<Parker>>,
 }
 
 impl Basis {
@@ -82,7 +87,13 @@ impl Basis {
         let is_taken = |node: &Arc<Watched>| node.is_gone() || node.is_evicted();
         !self.is_revoked.load(SeqCst)
             && !self.nodes.iter().any(is_taken)
+            && self.passed_limit().is_none()
             && self.leases.clock.lock().covers(self.term, clock::now())
+    }
+
+    fn passed_limit(&self) -> Option<Duration> {
+        let limit = self.limit.get().filter(|it| it.remaining().is_zero());
+        limit.map(|limit| limit.span)
     }
 }
 
@@ -105,6 +116,29 @@ impl Lease {
     /// None at present: the token arrives with the lock, and stays readable after the lease ends.
     pub fn token(&self) -> Result<u64> {
         Ok(self.0.basis.token)
+    }
+
+    /// Starts the lock's [`max_hold`](crate::ZkMutex::max_hold) again from now. It does no I/O, and
+    /// nothing at all if the lock has no limit.
+    ///
+    /// Call it where the work has just made progress. A timer that calls it would keep a hung holder
+    /// alive too.
+    ///
+    /// # Errors
+    ///
+    /// [`Lost`](crate::ErrorKind::Lost) if the lease has ended, in whatever way.
+    pub fn extend(&self) -> Result<()> {
+        if self.is_inherited() {
+            return Err(self.lost());
+        }
+        let (state, basis) = (self.0.state.lock(), &self.0.basis);
+        match state.end {
+            None if basis.holds() && basis.limit.get().is_none_or(|it| it.extend()) => Ok(()),
+            Some(End::Released) => Err(basis
+                .path
+                .error(ErrorKind::Lost, "the lock has been released")),
+            _ => Err(self.lost()),
+        }
     }
 
     /// A fresh channel that delivers one message when the lease ends, or at once if it has.
@@ -149,6 +183,36 @@ impl Lease {
         None
     }
 
+    /// Has the end of the lease unpark `parker`.
+    pub(super) fn add_parker(&self, parker: &Arc<Parker>) {
+        self.listen(|state| state.parkers.push(parker.clone()));
+    }
+
+    pub(super) fn remove_parker(&self, parker: &Arc<Parker>) {
+        if !self.is_inherited() {
+            (self.0.state.lock().parkers).retain(|it| !Arc::ptr_eq(it, parker));
+        }
+    }
+
+    pub(super) fn path(&self) -> &LockPath {
+        &self.0.basis.path
+    }
+
+    /// From now on, this lease and its branches end `span` after the last `extend`.
+    pub(crate) fn set_limit(&self, span: Duration) {
+        let _ = self.0.basis.limit.set(HoldLimit::new(span).into());
+    }
+
+    /// The least time until the limit passes, if there is one.
+    pub(crate) fn time_to_limit(&self) -> Option<Duration> {
+        self.0.basis.limit.get().map(|limit| limit.remaining())
+    }
+
+    /// Stops the limit's clock until the next `extend`.
+    pub(crate) fn suspend_limit(&self) {
+        self.0.basis.limit.get().inspect(|limit| limit.suspend());
+    }
+
     /// A lease on `nodes` of this `session`, once there is proof that it lives. `None` if it has ended.
     pub(crate) fn begin(
         call: &Call<'_>,
@@ -181,6 +245,7 @@ impl Lease {
             token,
             nodes,
             is_revoked: AtomicBool::new(false),
+            limit: OnceLock::new(),
             process,
         }))
     }
@@ -195,17 +260,21 @@ impl Lease {
         Lease::on(self.0.basis.clone())
     }
 
-    /// A lease with the same term and token, on another node.
+    /// A lease with the same term, token and limit, on another node.
     pub(crate) fn moved_to(&self, node: Arc<Watched>) -> Lease {
         let basis = &self.0.basis;
-        Lease::new(
+        let lease = Lease::new(
             &basis.leases,
             &basis.path,
             basis.term,
             basis.token,
             vec![node],
             basis.process,
-        )
+        );
+        if let Some(limit) = basis.limit.get() {
+            let _ = lease.0.basis.limit.set(limit.clone());
+        }
+        lease
     }
 
     pub(crate) fn is_inherited(&self) -> bool {
@@ -242,6 +311,7 @@ impl Lease {
             let _ = listener.send(end);
         }
         state.awaiting_request.clear();
+        state.parkers.drain(..).for_each(|parker| parker.unpark());
         drop(state);
         if end == End::Released {
             return Ok(());
@@ -258,6 +328,7 @@ impl Lease {
     pub(crate) fn lost(&self) -> Error {
         let basis = &self.0.basis;
         let clock = || basis.leases.clock.lock();
+        let overrun;
         let cause = if self.is_inherited() {
             "it belongs to the process that this one was forked from"
         } else if clock().is_stopped() {
@@ -266,6 +337,9 @@ impl Lease {
             "the session expired, or could not be confirmed in time"
         } else if basis.nodes.iter().any(|node| node.is_evicted()) {
             "someone evicted this holder"
+        } else if let Some(span) = basis.passed_limit() {
+            overrun = format!("it was held past its max_hold of {span:?}");
+            &overrun
         } else if basis.nodes.iter().any(|node| node.is_gone()) {
             "someone else deleted its node"
         } else {
@@ -275,7 +349,7 @@ impl Lease {
         basis.path.error(ErrorKind::Lost, message)
     }
 
-    fn tell_listeners(&self) {
+    pub(super) fn tell_listeners(&self) {
         let basis = &self.0.basis;
         if !basis.holds() {
             let _ = self.end();
@@ -301,77 +375,5 @@ impl fmt::Debug for Lease {
             .field("token", &self.0.basis.token)
             .field("held", &self.is_held())
             .finish()
-    }
-}
-
-/// What all the leases of one client share.
-#[derive(Default)]
-pub(crate) struct Leases {
-    /// The time is read under this lock, so a lapse that one thread saw is never undone.
-    clock: Mutex<LeaseClock>,
-    listened_to: Mutex<HashMap<usize, Lease>>,
-    /// How many grants rely on the clock.
-    unrevoked: AtomicUsize,
-}
-
-impl Leases {
-    pub(super) fn are_in_use(&self) -> bool {
-        self.unrevoked.load(SeqCst) > 0
-    }
-
-    /// The term in which a lease can begin on a node of `session`. `None` if that has ended.
-    fn await_term(&self, call: &Call<'_>, session: u64) -> Result<Option<Term>> {
-        let start = || self.clock.lock().start(session, clock::now());
-        loop {
-            let epoch = match start() {
-                Start::Now(term) => return Ok(Some(term)),
-                Start::Never => return Ok(None),
-                Start::AfterWrite => {
-                    call.retry(|epoch| call.ask_one(epoch, Request::catch_up()).map(|_| epoch))?
-                }
-                Start::Later => call.retry(Ok)?,
-            };
-            let end = Instant::now() + epoch.timeout;
-            let has_news = call.await_server_with_alarm(Some(end), || {
-                let has_news = matches!(start(), Start::Now(_) | Start::Never)
-                    || call.session.epoch() != Some(epoch);
-                (has_news || end <= Instant::now()).then_some(has_news)
-            })?;
-            // Heartbeats are answered, but too late to prove anything. Others wait behind us.
-            if !has_news {
-                let (round_trip, timeout) = (call.round_trip(), epoch.timeout);
-                let cause = format_args!(
-                    "a round trip takes {round_trip:.1?}, too long for a session timeout of {timeout:?}; raise the timeout"
-                );
-                return Err(call.path.error(ErrorKind::Unavailable, cause));
-            }
-        }
-    }
-
-    /// Returns whether that makes a difference to someone waiting for a term.
-    pub(super) fn renew(&self, epoch: Epoch, moment: Moment) -> bool {
-        (self.clock.lock()).renew(epoch.session, epoch.timeout, moment, clock::now())
-    }
-
-    pub(super) fn grant(&self, epoch: Epoch) {
-        self.clock.lock().grant(epoch.session, epoch.timeout);
-    }
-
-    pub(super) fn end_session(&self) {
-        self.clock.lock().end_session();
-    }
-
-    pub(super) fn stop(&self) {
-        self.clock.lock().stop();
-    }
-
-    /// How long until the leases lapse, unless they have.
-    pub(crate) fn remaining(&self) -> Option<Duration> {
-        self.clock.lock().remaining(clock::now())
-    }
-
-    pub(super) fn tell_listeners(&self) {
-        let leases: Vec<Lease> = self.listened_to.lock().values().cloned().collect();
-        leases.iter().for_each(Lease::tell_listeners);
     }
 }

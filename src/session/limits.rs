@@ -1,19 +1,19 @@
-//! Whether a call must end now, and with what error: by its deadline, its `Cancel`, a close, or the
-//! servers' absence.
+//! Whether a call must end now, and with what error: by its deadline, its `Cancel`, the end of a
+//! lease, a close, or the servers' absence.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::core::Session;
 use super::deadline::Deadline;
 use crate::error::{Error, ErrorKind, Result};
 use crate::path::LockPath;
-use crate::wait::{Cancel, Limit, Wait};
+use crate::wait::{Limit, Wait};
 
 pub(super) struct CallLimits<'a> {
     session: &'a Session,
     path: &'a LockPath,
     pub deadline: Deadline,
-    pub cancel: Option<&'a Cancel>,
+    pub wait: &'a Wait,
 }
 
 impl<'a> CallLimits<'a> {
@@ -23,13 +23,18 @@ impl<'a> CallLimits<'a> {
             session,
             path,
             deadline: Deadline::new(wait.limit(), session.settings.config.connection_timeout),
-            cancel: wait.cancel.as_ref(),
+            wait,
         }
     }
 
     /// Whether nothing but the servers' absence can end the call early.
     pub(super) fn is_patient(&self) -> bool {
-        self.deadline.limit == Limit::None && self.cancel.is_none()
+        self.deadline.limit == Limit::None && !self.wait.is_interruptible()
+    }
+
+    /// How long the user has waited, of which this call may be only a part.
+    fn waited(&self) -> Duration {
+        self.wait.began.unwrap_or(self.deadline.started).elapsed()
     }
 
     /// Fails if the call may no longer wait for `obstacle`, and otherwise returns until when it may.
@@ -42,7 +47,7 @@ impl<'a> CallLimits<'a> {
 
     /// The error for a call whose time is up while `obstacle` is in its way.
     fn blocked(&self, obstacle: &str) -> Error {
-        let waited = self.deadline.started.elapsed();
+        let waited = self.waited();
         match self.deadline.limit {
             Limit::NoWait => self.path.error(ErrorKind::WouldBlock, obstacle),
             _ if self.session.epoch().is_none() => self.timed_out(),
@@ -62,10 +67,13 @@ impl<'a> CallLimits<'a> {
     }
 
     pub(super) fn check_ended(&self) -> Result<()> {
-        let kind = if self.cancel.is_some_and(Cancel::is_cancelled) {
+        let kind = if self.wait.is_cancelled() {
             ErrorKind::Cancelled
         } else if self.session.status.connection.is_closed() {
             ErrorKind::Closed
+        } else if let Some(lease) = self.wait.ended_lease() {
+            let cause = format_args!("the wait ended with the lease on {}", lease.path());
+            return Err(self.path.error(ErrorKind::Lost, cause));
         } else {
             return Ok(());
         };
@@ -95,7 +103,7 @@ impl<'a> CallLimits<'a> {
     }
 
     pub(super) fn timed_out(&self) -> Error {
-        let waited = self.deadline.started.elapsed();
+        let waited = self.waited();
         let during = match (
             self.session.epoch(),
             self.session.status.connection.outage(),

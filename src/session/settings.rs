@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
+use super::watch_table::is_request;
+use crate::error::{Error, Result};
 use crate::zk::{Config, Transport};
+
+const MAX_IDENTITY: usize = 4096;
 
 pub(crate) struct Settings {
     pub config: Arc<Config>,
@@ -17,4 +21,19 @@ pub(crate) struct Settings {
     /// What the ACL adds to each create.
     pub acl_bytes: usize,
     pub max_node_path_bytes: usize,
+}
+
+/// Refuses what cannot be the data of a contender's node.
+pub(crate) fn check_identity(identity: &[u8]) -> Result<()> {
+    if is_request(identity) {
+        return Err(Error::invalid(
+            "that identity is reserved for requests to a holder",
+        ));
+    }
+    if identity.len() > MAX_IDENTITY {
+        return Err(Error::invalid(format_args!(
+            "too long: the identity may take at most {MAX_IDENTITY} bytes"
+        )));
+    }
+    Ok(())
 }

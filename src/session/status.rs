@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use super::lease::Leases;
+use super::leases::Leases;
 use super::node_table::NodeTable;
 use super::state::ConnectionState;
 use super::watch_table::WatchTable;

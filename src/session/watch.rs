@@ -58,6 +58,17 @@ impl Watch {
         watch
     }
 
+    /// From now on it wakes `parker`, and no longer the call that made it.
+    pub(crate) fn hand_to(&mut self, parker: &Arc<Parker>) {
+        let earlier = self.parker.replace(parker.clone());
+        self.watched.replace_parker(earlier.as_ref(), Some(parker));
+    }
+
+    /// Whether the server still has the watch that was set at `seen`, and no event has come of it.
+    pub(crate) fn is_current(&self, seen: Seen) -> bool {
+        self.session.epoch().is_some() && !self.has_changed(seen)
+    }
+
     /// A request that sets this watch whether or not the node exists, or lists its children.
     pub(crate) fn request(&self, epoch: Epoch) -> (Request, Seen) {
         let (path, watch) = (self.path.clone(), true);

@@ -92,11 +92,8 @@ impl WatchTable {
         parker: Option<&Arc<Parker>>,
         remove: impl FnOnce(u64),
     ) {
-        if let Some(parker) = parker {
-            let parkers = &mut watched.state.lock().parkers;
-            if let Some(at) = parkers.iter().position(|it| Arc::ptr_eq(it, parker)) {
-                parkers.swap_remove(at);
-            }
+        if parker.is_some() {
+            watched.replace_parker(parker, None);
         }
         let slots = &mut self.0.lock()[watched.kind as usize];
         match slots.get_mut(&watched.path) {
@@ -249,6 +246,14 @@ impl Watched {
         }
         state.note(node);
         has_request
+    }
+
+    pub(super) fn replace_parker(&self, old: Option<&Arc<Parker>>, new: Option<&Arc<Parker>>) {
+        let parkers = &mut self.state.lock().parkers;
+        if let Some(at) = old.and_then(|old| parkers.iter().position(|it| Arc::ptr_eq(it, old))) {
+            parkers.swap_remove(at);
+        }
+        parkers.extend(new.cloned());
     }
 
     /// Wakes the threads that watch the node, for news that has come some other way.

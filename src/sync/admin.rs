@@ -103,6 +103,30 @@ impl Client {
         Ok(Watcher::of_holder(self, self.lock_path(path)?))
     }
 
+    /// Follows what [`contenders`](Self::contenders) returns. Does no I/O.
+    ///
+    /// Readers do not exclude each other, so a read lock makes a group: each member holds it, and leaves
+    /// by dropping its guard or by dying. A change costs each watcher a listing, and a read of each
+    /// newcomer.
+    ///
+    /// ```
+    /// # let client = zklock::Client::in_memory();
+    /// let mut members = client.watch_contenders("/workers")?;
+    /// assert!(members.changed(zklock::Wait::forever())?.is_empty());
+    ///
+    /// let group = zklock::ZkRwLock::new(&client, "/workers", ())?.identified_as("worker-1");
+    /// let _membership = group.read()?;
+    /// assert_eq!(members.changed(zklock::Wait::forever())?[0].identity, "worker-1");
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a bad path.
+    pub fn watch_contenders(&self, path: &str) -> Result<Watcher<Vec<Contender>>> {
+        Ok(Watcher::of_contenders(self, self.lock_path(path)?))
+    }
+
     /// Asks a contender of the lock at `path` to release it. False if it had gone.
     ///
     /// This only asks. A zklock holder hears of it from

@@ -73,6 +73,10 @@ impl<V: Deref> Guard<V> {
         self.release(Exit::Unlock)
     }
 
+    pub(super) fn poison(mut self) -> Result<()> {
+        self.take_raw().release(Ok(None), Exit::Poison)
+    }
+
     /// For a call that has been cancelled: waits for a silent server only if it has a change to write.
     pub(super) fn unlock_in_a_hurry(mut self) -> Result<()> {
         if self.raw().lease.is_inherited() || !matches!(self.own_change(Exit::Unlock), Ok(None)) {
@@ -98,12 +102,13 @@ impl<V: Deref> Guard<V> {
     #[cfg(feature = "serde")]
     pub(super) fn update<R, E: From<crate::Error>>(
         mut self,
-        change: impl FnOnce(&mut V::Target) -> Result<R, E>,
+        change: impl FnOnce(&mut V::Target, &Lease) -> Result<R, E>,
     ) -> Result<R, E>
     where
         V: DerefMut,
     {
-        match change(self.value_mut()) {
+        let lease = self.lease();
+        match change(self.value_mut(), &lease) {
             Ok(result) => Ok(self.unlock().map(|()| result)?),
             Err(error) => {
                 let _ = self.discard();
@@ -184,13 +189,7 @@ impl<V: Deref> Part for Guard<V> {
     }
 
     fn confirm(&self, wait: &Wait) -> Result<()> {
-        let raw = self.raw();
-        match raw.lock.options.is_robust {
-            true => raw
-                .lock
-                .call("multi", wait, |call| raw.mark(call).map(drop)),
-            false => Ok(()),
-        }
+        self.raw().confirm(wait).map(drop)
     }
 
     fn abandon(&mut self) -> PendingRemovals {

@@ -35,7 +35,7 @@ pub trait Part {
     /// Whether its lease lasts.
     fn is_held(&self) -> bool;
 
-    /// Sets a robust lock's poison mark, now that the guard will be used.
+    /// Sets a robust lock's poison mark and starts `max_hold`, now that the guard will be used.
     fn confirm(&self, wait: &Wait) -> Result<()>;
 
     /// Gives the lock back unused, without blocking.

@@ -1,11 +1,11 @@
 //! The shapes that a multi-lock's members can have, and taking them all or none.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::member::{Member, Part};
 use crate::recipe::PendingRemovals;
 use crate::session::GRACE;
-use crate::{Client, Result, Wait};
+use crate::{Client, ErrorKind, Result, Wait};
 
 /// The members of a [`ZkMultiLock`](crate::ZkMultiLock): a tuple of up to eight locks, or a `Vec`.
 ///
@@ -39,12 +39,18 @@ struct Slot<'a, L: Member>(&'a L, Option<L::Guard<'a>>);
 
 /// A [`Slot`] of any type.
 trait AnySlot {
+    fn path(&self) -> &str;
     fn fill(&mut self, wait: &Wait) -> Result<()>;
     fn part(&mut self) -> Option<&mut dyn Part>;
     fn clear(&mut self) -> PendingRemovals;
 }
 
 impl<L: Member> AnySlot for Slot<'_, L> {
+    fn path(&self) -> &str {
+        let chroot = &self.0.client().session().settings.chroot;
+        &self.0.full_path()[chroot.len()..]
+    }
+
     fn fill(&mut self, wait: &Wait) -> Result<()> {
         self.0.take(wait).map(|guard| self.1 = Some(guard))
     }
@@ -62,7 +68,7 @@ impl<L: Member> AnySlot for Slot<'_, L> {
 
 /// Fills every slot, or leaves them all empty.
 fn fill_all(slots: &mut [&mut dyn AnySlot], order: &[usize], wait: &Wait) -> Result<()> {
-    let mut result = order.iter().try_for_each(|&index| slots[index].fill(wait));
+    let mut result = fill_in_order(slots, order, wait);
     let all_held = |slots: &mut [&mut dyn AnySlot]| {
         (slots.iter_mut()).all(|slot| slot.part().is_some_and(|part| part.is_held()))
     };
@@ -77,6 +83,25 @@ fn fill_all(slots: &mut [&mut dyn AnySlot], order: &[usize], wait: &Wait) -> Res
             .wait_until(Instant::now() + GRACE);
     }
     result
+}
+
+/// Stops at the first that fails. If that has timed out, its error names any member that took longer.
+fn fill_in_order(slots: &mut [&mut dyn AnySlot], order: &[usize], wait: &Wait) -> Result<()> {
+    let mut slowest = (Duration::ZERO, 0);
+    for &index in order {
+        let start = Instant::now();
+        match slots[index].fill(wait) {
+            Ok(()) => slowest = slowest.max((start.elapsed(), index)),
+            Err(error) if error.kind() == ErrorKind::TimedOut && slowest.0 > start.elapsed() => {
+                let (time, path) = (slowest.0, slots[slowest.1].path());
+                return Err(error.adding(format_args!(
+                    "; {time:.1?} of that went on waiting for {path}"
+                )));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 impl<L: Member> sealed::Sealed for Vec<L> {}

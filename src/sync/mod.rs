@@ -26,6 +26,7 @@ mod rwlock;
 mod semaphore;
 #[cfg(feature = "serde")]
 mod stored;
+mod tenure;
 mod value;
 mod watcher;
 
@@ -43,7 +44,7 @@ pub use value::{Local, Stored};
 pub use watcher::Watcher;
 
 /// As `get_or_init`, but `make` runs outside the cell, so no thread waits for another's.
-fn get_or_race<T>(cell: &std::sync::OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+pub(crate) fn get_or_race<T>(cell: &std::sync::OnceLock<T>, make: impl FnOnce() -> T) -> &T {
     cell.get().unwrap_or_else(|| {
         let value = make();
         cell.get_or_init(|| value)

@@ -156,7 +156,46 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned> ZkMutex<T, crate::Stored
         wait: Wait,
         change: impl FnOnce(&mut T) -> Result<R, E>,
     ) -> Result<R, E> {
+        self.update_with_lease(wait, |value, _| change(value))
+    }
+
+    /// As [`update`](Self::update), and `change` also gets the lease: to pass its token on, to check it
+    /// in a long loop, or to [`extend`](Lease::extend) it.
+    ///
+    /// # Errors
+    ///
+    /// Those of `update`.
+    pub fn update_with_lease<R, E: From<crate::Error>>(
+        &self,
+        wait: Wait,
+        change: impl FnOnce(&mut T, &Lease) -> Result<R, E>,
+    ) -> Result<R, E> {
         self.lock_with(wait)?.guard.update(change)
+    }
+
+    /// Stores a value that equals `initial` as nothing, so that an entity can be deleted under its lock.
+    /// Every process must use the same `initial`.
+    ///
+    /// Writing that value deletes what is stored, fenced and exactly once like any other write. The lock's
+    /// own node then goes too, whoever made it, once nothing is below it. Values count as equal if their
+    /// JSON is, so unknown fields that are being kept prevent the deletion.
+    ///
+    /// ```
+    /// use zklock::{Client, ZkMutex};
+    ///
+    /// let client = Client::in_memory();
+    /// let order = ZkMutex::stored(&client, "/orders/17", None::<String>)?.sparse();
+    /// *order.lock()? = Some("two pizzas".into());
+    /// assert!(client.value_bytes("/orders/17")?.is_some());
+    ///
+    /// *order.lock()? = None;
+    /// assert!(client.value_bytes("/orders/17")?.is_none());
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    #[must_use]
+    pub fn sparse(mut self) -> Self {
+        self.raw = stored::sparse(&self.raw, &self.value);
+        self
     }
 
     /// The latest durable value, in one round trip and without locking. It needs only READ.
@@ -247,6 +286,45 @@ impl<T, S> ZkMutex<T, S> {
         self
     }
 
+    /// Limits each hold, so that a holder that hangs cannot stop everyone else.
+    ///
+    /// The lease ends as lost `limit` after the guard is returned, or after the last
+    /// [`extend`](Lease::extend). A tenth of the session timeout later the lock goes to the next
+    /// contender, though the guard lives. Other threads that use this same object still wait for the
+    /// guard's drop, since it has the value. A limit of zero makes each attempt to lock fail with
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    ///
+    /// ```
+    /// # let client = zklock::Client::in_memory();
+    /// use std::time::Duration;
+    ///
+    /// let import = zklock::ZkMutex::new(&client, "/import", ())?.max_hold(Duration::from_secs(60));
+    /// let guard = import.lock()?;
+    /// for _file in ["a.csv", "b.csv"] {
+    ///     // Each file has a minute.
+    ///     guard.lease().extend()?;
+    /// }
+    /// # Ok::<(), zklock::Error>(())
+    /// ```
+    #[must_use]
+    pub fn max_hold(mut self, limit: Duration) -> Self {
+        self.raw = self
+            .raw
+            .with(|options| options.tenure.max_hold = Some(limit));
+        self
+    }
+
+    /// What this object's contenders show in place of the client's identity, such as the address at
+    /// which a leader serves. The limits of [`ClientBuilder::identity`](crate::ClientBuilder::identity)
+    /// apply, and are checked by each attempt to lock.
+    #[must_use]
+    pub fn identified_as(mut self, identity: &str) -> Self {
+        self.raw = self
+            .raw
+            .with(|options| options.tenure.identify_as(identity));
+        self
+    }
+
     /// Locks, waiting as long as it takes.
     ///
     /// ```
@@ -329,7 +407,8 @@ impl<T, S> ZkMutex<T, S> {
     /// - [`TimedOut`](crate::ErrorKind::TimedOut), [`Cancelled`](crate::ErrorKind::Cancelled): as
     ///   `wait` asked.
     /// - [`Deadlock`](crate::ErrorKind::Deadlock): there is no deadline, and this thread has a
-    ///   guard for the same path from the same client.
+    ///   guard for the same path, or is in a cycle of threads that wait for each other's locks. The
+    ///   others go on once it drops its guards.
     /// - [`Poisoned`](crate::ErrorKind::Poisoned): an earlier holder did not finish.
     /// - [`InvalidData`](crate::ErrorKind::InvalidData): the stored value is not a `T`.
     /// - [`Unavailable`](crate::ErrorKind::Unavailable): there is no deadline, and no server has
@@ -481,6 +560,16 @@ impl<T, S> ZkMutexGuard<'_, T, S> {
         self.guard.unlock()
     }
 
+    /// Releases the lock without writing a stored value, and poisons it as a panic would. This is for
+    /// work that has failed half way.
+    ///
+    /// # Errors
+    ///
+    /// [`Lost`](crate::ErrorKind::Lost) if the lease had ended. The lock is poisoned all the same.
+    pub fn poison(guard: Self) -> Result<()> {
+        guard.guard.poison()
+    }
+
     /// This guard's claim to the lock: whether it still holds, and its fencing token.
     #[must_use]
     pub fn lease(&self) -> Lease {
@@ -573,9 +662,10 @@ pub(super) fn unlocked<'a, T, S, R>(
     mut relock: Wait,
     between: impl FnOnce() -> Result<R>,
 ) -> Result<(ZkMutexGuard<'a, T, S>, R)> {
-    match relock.cancel.as_ref().is_some_and(|it| it.is_cancelled()) {
-        true => guard.guard.unlock_in_a_hurry()?,
-        false => guard.guard.unlock()?,
+    if relock.is_interrupted() {
+        guard.guard.unlock_in_a_hurry()?;
+    } else {
+        guard.guard.unlock()?;
     }
     let result = between()?;
     relock.accepts_poison |= guard.accepts_poison;

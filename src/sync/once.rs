@@ -7,16 +7,16 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::raw::{self, Access, Exit, Marking, RawLock};
+use super::raw::{self, Access, Exit, Marking, RawGuard, RawLock};
 use super::stored;
-use crate::recipe::{self, Encoded};
+use crate::recipe::{self, Bytes, Encoded};
 use crate::{Client, Error, Lease, Result, Wait, json};
 
 /// A value that one process computes and stores, and all others read. Needs the feature `serde`.
 ///
 /// The value is stored once. The closure that makes it runs under a lock, but can run again
-/// elsewhere if it fails or panics, or if its process crashes or loses the lock. Once this object
-/// has seen the value it keeps it, and does no more I/O.
+/// elsewhere if it fails or panics, or if its process crashes or loses the lock. For a job that must not
+/// run twice, use [`robust`](Self::robust). Once this object has seen the value it keeps it, and does no more I/O.
 ///
 /// ```
 /// use zklock::ZkOnceLock;
@@ -46,6 +46,40 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
     pub fn new(client: &Client, path: &str) -> Result<Self> {
         let (raw, value) = (RawLock::new(client, path, true)?, OnceLock::new());
         Ok(ZkOnceLock { raw, value })
+    }
+
+    /// Makes an `init` that fails, panics, crashes or loses the lock poison it, for every process that
+    /// also uses `robust`. No `init` then runs until someone has called
+    /// [`clear_poison`](Self::clear_poison), or waits with [`Wait::accept_poison`]. A value that has been
+    /// stored is returned whether or not there is poison.
+    ///
+    /// ```
+    /// use std::error::Error;
+    /// use zklock::{Client, ErrorKind, Wait, ZkOnceLock};
+    ///
+    /// let migrated = ZkOnceLock::new(&Client::in_memory(), "/migrations/7")?.robust();
+    /// let half_done = |_: &_| -> Result<bool, Box<dyn Error>> { Err("the disk is full".into()) };
+    /// assert!(migrated.get_or_try_init(Wait::forever(), half_done).is_err());
+    /// assert_eq!(migrated.get_or_init(|| true).unwrap_err().kind(), ErrorKind::Poisoned);
+    ///
+    /// // Once someone has undone the half that was done:
+    /// migrated.clear_poison()?;
+    /// assert_eq!(migrated.get_or_init(|| true)?, &true);
+    /// # Ok::<(), Box<dyn Error>>(())
+    /// ```
+    #[must_use]
+    pub fn robust(mut self) -> Self {
+        self.raw = self.raw.with(|options| options.is_robust = true);
+        self
+    }
+
+    /// Lets the next `init` of a [`robust`](Self::robust) once-lock run. It waits for one that is running.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`ZkMutex::clear_poison`](crate::ZkMutex::clear_poison).
+    pub fn clear_poison(&self) -> Result<()> {
+        raw::clear_poison(&self.raw, Access::Mutex, &Wait::forever())
     }
 
     /// The value's path, without the chroot.
@@ -83,7 +117,7 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
     /// # Errors
     ///
     /// Those of [`lock`](crate::ZkMutex::lock) and [`unlock`](crate::ZkMutexGuard::unlock), but
-    /// never poison. Calling again is safe after any of them.
+    /// poison only if this is [`robust`](Self::robust). Calling again is safe after any of them.
     pub fn get_or_init(&self, init: impl FnOnce() -> T) -> Result<&T> {
         self.get_or_try_init(Wait::forever(), |_| Ok(init()))
     }
@@ -100,26 +134,50 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
         wait: Wait,
         init: impl FnOnce(&Lease) -> Result<T, E>,
     ) -> Result<&T, E> {
-        let wait = wait.accept_poison().begin();
+        let wait = wait.begin();
         if let Some(value) = self.get_with(wait.clone())? {
             return Ok(value);
         }
-        let (found, guard) =
-            raw::acquire(&self.raw, Access::Mutex, &wait, Marking::Now, |guard| {
-                Ok(guard.grant().value().and_then(|value| value.latest()))
-            })?;
+        let (found, guard) = self.lock(&wait)?;
         let made = match &found {
             Some(bytes) => Ok(bytes.clone()),
             None => init(&guard.lease).and_then(|value| Ok(stored::encode(value, &self.raw.path)?)),
         };
         match &made {
-            Ok(bytes) if found.is_none() => {
-                let (bytes, baseline) = (bytes.clone(), bytes.clone());
-                guard.release(Ok(Some(Encoded { bytes, baseline })), Exit::Unlock)?;
+            Ok(bytes) => {
+                // The job is done, so an earlier failure no longer matters.
+                if self.raw.options.is_robust && self.raw.is_poisoned() {
+                    guard.grant().unmark_on_release();
+                }
+                let change = found.is_none().then(|| Encoded::plain(bytes.clone()));
+                let released = guard.release(Ok(change), Exit::Unlock);
+                if found.is_none() {
+                    released?;
+                }
             }
-            _ => drop(guard.release(Ok(None), Exit::Unlock)),
+            Err(_) if self.raw.options.is_robust => drop(guard.release(Ok(None), Exit::Poison)),
+            Err(_) => drop(guard.release(Ok(None), Exit::Unlock)),
         }
         Ok(self.keep(&made?)?)
+    }
+
+    /// Takes the lock, and returns what is stored. Poison counts only while that is nothing.
+    fn lock(&self, wait: &Wait) -> Result<(Option<Bytes>, RawGuard)> {
+        let open = |guard: &RawGuard| {
+            let found = guard.grant().value().and_then(|value| value.latest());
+            if found.is_none() && self.raw.options.is_robust && !wait.accepts_poison {
+                self.raw.check_poison()?;
+            }
+            Ok(found)
+        };
+        let lenient = wait.clone().accept_poison();
+        loop {
+            let (found, guard) =
+                raw::acquire(&self.raw, Access::Mutex, &lenient, Marking::Later, open)?;
+            if found.is_some() || guard.confirm(wait)? {
+                return Ok((found, guard));
+            }
+        }
     }
 
     /// Even the maker keeps the decoded value, so that every process has the same.

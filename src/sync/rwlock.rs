@@ -127,7 +127,28 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned> ZkRwLock<T, crate::Store
         wait: Wait,
         change: impl FnOnce(&mut T) -> Result<R, E>,
     ) -> Result<R, E> {
+        self.update_with_lease(wait, |value, _| change(value))
+    }
+
+    /// As [`update`](Self::update), and `change` also gets the lease.
+    ///
+    /// # Errors
+    ///
+    /// Those of `update`.
+    pub fn update_with_lease<R, E: From<crate::Error>>(
+        &self,
+        wait: Wait,
+        change: impl FnOnce(&mut T, &Lease) -> Result<R, E>,
+    ) -> Result<R, E> {
         self.write_with(wait)?.guard.update(change)
+    }
+
+    /// Stores a value that equals `initial` as nothing, as [`ZkMutex::sparse`](crate::ZkMutex::sparse)
+    /// does.
+    #[must_use]
+    pub fn sparse(mut self) -> Self {
+        self.raw = stored::sparse(&self.raw, &self.value);
+        self
     }
 
     /// The latest durable value, in one round trip and without locking. It needs only READ.
@@ -295,6 +316,26 @@ impl<T, S> ZkRwLock<T, S> {
     #[must_use]
     pub fn reader(&self) -> ZkReader<'_, T, S> {
         ZkReader(self)
+    }
+
+    /// Limits each hold, as [`ZkMutex::max_hold`](crate::ZkMutex::max_hold) does. A downgrade does not
+    /// start the time again, and nor does a thread's second read guard.
+    #[must_use]
+    pub fn max_hold(mut self, limit: Duration) -> Self {
+        self.raw = self
+            .raw
+            .with(|options| options.tenure.max_hold = Some(limit));
+        self
+    }
+
+    /// What this object's contenders show in place of the client's identity, as with
+    /// [`ZkMutex::identified_as`](crate::ZkMutex::identified_as).
+    #[must_use]
+    pub fn identified_as(mut self, identity: &str) -> Self {
+        self.raw = self
+            .raw
+            .with(|options| options.tenure.identify_as(identity));
+        self
     }
 
     /// Makes poison cross processes, as [`ZkMutex::robust`](crate::ZkMutex::robust) does.
@@ -485,6 +526,16 @@ impl<'a, T, S> ZkRwLockWriteGuard<'a, T, S> {
     #[must_use]
     pub fn lease(&self) -> Lease {
         self.guard.lease()
+    }
+
+    /// Releases the lock without writing a stored value, and poisons it as a panic would. This is for
+    /// work that has failed half way.
+    ///
+    /// # Errors
+    ///
+    /// [`Lost`](crate::ErrorKind::Lost) if the lease had ended. The lock is poisoned all the same.
+    pub fn poison(guard: Self) -> Result<()> {
+        guard.guard.poison()
     }
 
     /// Writes a changed stored value and becomes a reader, with no writer in between.

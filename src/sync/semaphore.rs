@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::member::{Member, Part, Share};
+use super::raw;
+use super::tenure::Tenure;
 use crate::logging::log_now;
 use crate::metrics::Stopwatch;
 use crate::path::LockPath;
@@ -38,6 +40,7 @@ const MAX_AT_ONCE: usize = 1000;
 pub struct ZkSemaphore {
     path: LockPath,
     permits: usize,
+    tenure: Tenure,
     /// Made by the first call.
     recipe: OnceLock<Semaphore>,
     client: Client,
@@ -48,6 +51,8 @@ pub struct ZkSemaphore {
 #[clippy::has_significant_drop]
 pub struct ZkPermit {
     lease: Lease,
+    /// The limit that a multi-lock has yet to start.
+    max_hold: Option<Duration>,
     /// `None` only once the permit has been consumed.
     grant: Option<Arc<Grant>>,
     stopwatch: Stopwatch,
@@ -70,10 +75,26 @@ impl ZkSemaphore {
             _ => Ok(ZkSemaphore {
                 path,
                 permits,
+                tenure: Tenure::default(),
                 recipe: OnceLock::new(),
                 client,
             }),
         }
+    }
+
+    /// Limits how long each [`ZkPermit`] is kept, as [`ZkMutex::max_hold`](crate::ZkMutex::max_hold) does.
+    #[must_use]
+    pub fn max_hold(mut self, limit: Duration) -> Self {
+        self.tenure.max_hold = Some(limit);
+        self
+    }
+
+    /// What this object's contenders show in place of the client's identity, as with
+    /// [`ZkMutex::identified_as`](crate::ZkMutex::identified_as).
+    #[must_use]
+    pub fn identified_as(mut self, identity: &str) -> Self {
+        self.tenure.identify_as(identity);
+        self
     }
 
     /// The semaphore's path, without the chroot.
@@ -139,24 +160,30 @@ impl ZkSemaphore {
     /// or over 1,000, or if the semaphore is in use with another number of permits. Otherwise as
     /// [`ZkMutex::lock_with`](crate::ZkMutex::lock_with), without poison or deadlock detection.
     pub fn acquire_many(&self, count: usize, wait: Wait) -> Result<ZkPermit> {
+        let permit = self.take_many(count, &wait)?;
+        permit.confirm(&wait)?;
+        Ok(permit)
+    }
+
+    fn take_many(&self, count: usize, wait: &Wait) -> Result<ZkPermit> {
+        self.tenure.check(&self.path)?;
         let most = self.permits.min(MAX_AT_ONCE);
         if !(1..=most).contains(&count) {
             let cause = format_args!("cannot take {count} permits at once, only 1 to {most}");
             return Err(self.path.error(ErrorKind::InvalidInput, cause));
         }
         let stopwatch = Stopwatch::start();
-        let grant = Call::run(
-            self.client.session(),
-            PRIMITIVE,
-            &self.path,
-            &wait,
-            |call| {
-                let new = || Semaphore::new(self.client.queues(), &self.path, self.permits);
-                super::get_or_race(&self.recipe, new).acquire(call, count as u16)
-            },
-        )?;
+        let grant = Call::run(self.client.session(), PRIMITIVE, &self.path, wait, |call| {
+            let new = || Semaphore::new(self.client.queues(), &self.path, self.permits);
+            let (recipe, identity) = (
+                super::get_or_race(&self.recipe, new),
+                self.tenure.identity(&self.client),
+            );
+            raw::detector().run(|detector| recipe.acquire(call, count as u16, identity, detector))
+        })?;
         let permit = ZkPermit {
             lease: grant.lease().branch(),
+            max_hold: self.tenure.max_hold,
             grant: Some(grant.into()),
             stopwatch: Stopwatch::start(),
             client: self.client.clone(),
@@ -244,7 +271,7 @@ impl Member for ZkSemaphore {
     }
 
     fn take(&self, wait: &Wait) -> Result<ZkPermit> {
-        self.acquire_with(wait.clone())
+        self.take_many(1, wait)
     }
 
     fn part<'a, 'g>(permit: &'g mut ZkPermit) -> &'g mut dyn Part
@@ -261,6 +288,9 @@ impl Part for ZkPermit {
     }
 
     fn confirm(&self, _: &Wait) -> Result<()> {
+        if let Some((grant, limit)) = self.grant.as_ref().zip(self.max_hold) {
+            grant.start_limit(limit);
+        }
         Ok(())
     }
 

@@ -61,6 +61,11 @@ pub(super) fn watch<C, T: DeserializeOwned>(raw: &RawLock, value: &Value<C, T>) 
     Watcher::of_value(&raw.client, &raw.path, initial(value), json::decode)
 }
 
+/// The same lock, which stores its initial value as nothing.
+pub(super) fn sparse<C, T>(raw: &RawLock, value: &Value<C, T>) -> Arc<RawLock> {
+    raw.with(|options| options.void = Some(initial(value)))
+}
+
 fn initial<C, T>(value: &Value<C, T>) -> Bytes {
     (value.codec()).map_or_else(Bytes::default, |codec| codec.initial.clone())
 }
@@ -75,9 +80,14 @@ fn differ<T: Serialize + DeserializeOwned>(
     };
     let (stored, before) = (state.latest(), state.baseline());
     let after: Bytes = json::encode_again(value, &before, &lock.path)?.into();
-    // While nothing is stored, other processes may start from another initial value, so even an
-    // assignment of ours must be written.
-    if after == before && (stored.is_some() || !is_borrowed_mutably) {
+    let is_void = |bytes: &Bytes| lock.options.void.as_ref() == Some(bytes);
+    let is_stored_otherwise = match &stored {
+        // Other processes may start from another initial value, so even an assignment of ours is written.
+        None => !is_void(&after),
+        // A lock that is not sparse has stored it.
+        Some(stored) => is_void(stored),
+    };
+    if after == before && !(is_borrowed_mutably && is_stored_otherwise) {
         return Ok(None);
     }
     json::check_storable::<T>(&after, &lock.path)?;
@@ -102,8 +112,11 @@ fn differ<T: Serialize + DeserializeOwned>(
         }
         None => after.clone(),
     };
-    let baseline = after;
-    Ok(Some(Encoded { bytes, baseline }))
+    Ok(Some(Encoded {
+        is_void: is_void(&bytes),
+        bytes,
+        baseline: after,
+    }))
 }
 
 fn warn_of_dropped_fields<T: Serialize + DeserializeOwned>(lock: &RawLock, stored: &[u8]) {

@@ -18,15 +18,17 @@ fn an_orphan_is_found_among_many_locks_without_a_large_reply() {
     // No node that the client still knows of has a path that begins like this one.
     let orphaned = format!("{root}/orphaned");
     observer().create(&orphaned, b"");
+    let lock = mutex(&client, &orphaned);
+    // The client learns that the directory exists, so that its next create comes alone.
+    lock.lock().unwrap().unlock().unwrap();
     tap.treat_once(Treatment::Withhold, |request| {
         request.contains("/orphaned/")
     });
-    let lock = mutex(&client, &orphaned);
     lock.lock().unwrap().unlock().unwrap();
     tap.send_withheld();
     eventually("the orphan is made and deleted", || {
-        // Each create and each delete counts: two for the hold, and two for the orphan.
-        observer().stat(&orphaned).unwrap().cversion == 4
+        // Each create and each delete counts: two for each hold, and two for the orphan.
+        observer().stat(&orphaned).unwrap().cversion == 6
     });
 
     let counts = tap.counts();

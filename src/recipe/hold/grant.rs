@@ -10,11 +10,12 @@ use super::poison::{self, Poison};
 use super::value::{Durable, Encoded, StoredValue, Ticket};
 use super::write::{self, Write};
 use crate::error::{ErrorKind, Result};
-use crate::logging::debug;
+use crate::logging::{debug, warn};
 use crate::path::{LockPath, POISON, VALUE};
+use crate::recipe::deadlock::Detector;
 use crate::recipe::queue::name::{self, Role, Terms};
 use crate::recipe::queue::{Claim, NewNode, OwnedNode, PendingRemovals};
-use crate::session::{Call, Lease, Session};
+use crate::session::{Call, Lease, Session, Timer};
 use crate::zk::{Fault, NodeKind, Request};
 
 /// If the server was last heard from within this time, a successor in the same client enters while
@@ -42,6 +43,8 @@ struct State {
     last_heard: Instant,
     /// The lock is known to have no poison mark, not even ours.
     has_no_mark: bool,
+    /// Looks after the limit of a lock with `max_hold`.
+    timer: Option<Timer>,
 }
 
 impl Grant {
@@ -85,6 +88,7 @@ impl Grant {
                 users: 1,
                 last_heard: Instant::now(),
                 has_no_mark,
+                timer: None,
             }),
             value: value.map_or_else(OnceLock::new, |it| StoredValue::new(it).into()),
         })
@@ -129,6 +133,9 @@ impl Grant {
     fn end(&self) -> Vec<OwnedNode> {
         let mut state = self.state.lock();
         let (mut nodes, last_heard) = (std::mem::take(&mut state.nodes), state.last_heard);
+        if let Some(timer) = state.timer.take() {
+            self.fence.session.timers.cancel(timer);
+        }
         drop(state);
         let Some(node) = nodes.last_mut() else {
             return nodes;
@@ -140,7 +147,12 @@ impl Grant {
             .value()
             .and_then(StoredValue::durable)
             .filter(|_| was_held);
-        // A poison mark must be dealt with before anyone else enters.
+        let void = self.value().and_then(StoredValue::void);
+        if let Some(version @ Some(_)) = void {
+            let path = self.fence.path.child(VALUE);
+            (node.removal.companions).push(Request::Delete { path, version });
+        }
+        // What goes with the node must have gone before anyone else enters.
         let vacates =
             was_held && last_heard.elapsed() < BRIEF && node.removal.companions.is_empty();
 
@@ -152,6 +164,9 @@ impl Grant {
                 node.removal.keep_directory(&mut known.directory);
             }
         }
+        if void.is_some() {
+            known.directory.adopt(node.stat.czxid);
+        }
         let has_led = known.end_lead(&node.name, value, vacates);
         drop(known);
         if has_led && vacates {
@@ -159,6 +174,59 @@ impl Grant {
         }
         debug!("{}: released by {}", self.fence.path, node.name);
         nodes
+    }
+
+    /// The name of its node, which may have gone.
+    pub(crate) fn node_name(&self) -> &str {
+        name::of_path(&self.fence.node.path)
+    }
+
+    /// Starts the time that a holder has, or a batch's next one. False if it had run out.
+    pub(crate) fn start_limit(self: &Arc<Self>, span: Duration) -> bool {
+        if self.lease().time_to_limit().is_some() {
+            return self.lease().extend().is_ok();
+        }
+        self.lease().set_limit(span);
+        self.enforce_limit();
+        true
+    }
+
+    /// If the lease has a limit, sees to it that the lock is given up a tenth of the session timeout
+    /// after that has passed. The holder has that long to stop, as it has when a lease lapses.
+    pub(crate) fn enforce_limit(self: &Arc<Self>) {
+        let session = &self.fence.session;
+        match self.lease().time_to_limit() {
+            None => {}
+            Some(Duration::ZERO) => {
+                session.status.leases.tell_listeners();
+                let asked = session.settings.config.session_timeout;
+                let timeout = session.epoch().map_or(asked, |epoch| epoch.timeout);
+                self.after(timeout / 10, |grant| {
+                    warn!(
+                        "{}: giving up the lock, which is held past its max_hold",
+                        grant.fence.path
+                    );
+                    // The section has not finished, so a robust lock keeps its mark.
+                    grant.delete_node_with(Vec::new());
+                    grant.abandon();
+                });
+            }
+            Some(remaining) => self.after(remaining, Grant::enforce_limit),
+        }
+    }
+
+    /// Has the background thread run `action` after `time`, unless the grant has ended by then.
+    fn after(self: &Arc<Self>, time: Duration, action: fn(&Arc<Grant>)) {
+        let (mut state, session) = (self.state.lock(), &self.fence.session);
+        if state.nodes.is_empty() || session.status.connection.is_closed() {
+            return;
+        }
+        let grant = Arc::downgrade(self);
+        state.timer = Some(session.at(Instant::now() + time, move || {
+            let grant = grant.upgrade();
+            // A close runs all timers early.
+            (grant.filter(|it| !it.fence.session.status.connection.is_closed())).inspect(action);
+        }));
     }
 
     /// Adds a read node in this writer's place in the queue. `None` if the sequence has run out,
@@ -183,6 +251,7 @@ impl Grant {
             queue,
             role,
             identity,
+            detector: &Detector::OFF,
         };
         let mut reader = NewNode::named(session, path, claim, prefix, Arc::default())?;
         let (fences, node_path) = ([&self.fence], reader.number(sequence));
@@ -255,8 +324,10 @@ impl Grant {
             let Some(value) = grant.value() else { continue };
             // In a batch, what this holder has read may not be durable yet.
             grant.settle(value.stage(None))?;
-            if let Some(change) = change {
-                changed.push((grant, value, change, value.write_of(change)));
+            if let Some(change) = change
+                && let Some(write) = value.write_of(change)
+            {
+                changed.push((grant, value, change, write));
             }
         }
         let fences: Vec<_> = members.iter().map(|(grant, _)| &grant.fence).collect();

@@ -1,7 +1,7 @@
 //! Why a lock is poisoned, and the mark that tells other processes.
 //!
 //! A robust holder creates the mark before its section, and deletes it with its node. One that
-//! finds its section failed writes the mark again, once or twice, so its version gives the cause.
+//! finds its section failed writes the mark again, so many times that its version gives the cause.
 
 use std::fmt;
 use std::sync::Arc;
@@ -31,17 +31,26 @@ pub(crate) enum Cause {
     Panic = 1,
     /// A guard was dropped, and the write of its change failed.
     FailedWrite = 2,
+    /// The holder said that its work had failed.
+    Declared = 4,
+}
+
+impl Cause {
+    pub(in crate::recipe) fn of_mark(mark: &Node) -> Cause {
+        match mark.stat.version {
+            1 => Cause::Panic,
+            2 => Cause::FailedWrite,
+            4 => Cause::Declared,
+            _ => Cause::Vanished,
+        }
+    }
 }
 
 impl Poison {
     fn from_mark(mark: &Node) -> Poison {
         Poison {
             by: String::from_utf8_lossy(&mark.data).into(),
-            cause: match mark.stat.version {
-                1 => Cause::Panic,
-                2 => Cause::FailedWrite,
-                _ => Cause::Vanished,
-            },
+            cause: Cause::of_mark(mark),
         }
     }
 
@@ -74,17 +83,28 @@ pub(super) fn read_mark(call: &Call<'_>, fence: &Fence, identity: &[u8]) -> Resu
     Ok(Some(Poison::from_mark(&mark)))
 }
 
+/// What the holder did.
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Cause::Vanished => "crashed or lost the lock before it finished",
+            Cause::Panic => "panicked while it held the lock",
+            Cause::FailedWrite => "dropped a guard whose write failed",
+            Cause::Declared => "reported that its work had failed",
+        })
+    }
+}
+
 impl fmt::Display for Poison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const REPAIR: &str = "lock with Wait::accept_poison, check the state and call clear_poison";
         write!(f, "poisoned by {:.200?}, ", self.by)?;
         match self.cause {
-            Cause::Vanished => write!(f, "which crashed or lost the lock before it finished; {REPAIR}"),
-            Cause::Panic => write!(f, "which panicked while it held the lock; {REPAIR}"),
             Cause::FailedWrite => f.write_str(
                 "whose write failed in the drop of a guard. The stored value is sound, but may lack that change; \
                  call clear_poison to go on, and use update or unlock, which report such a failure instead",
             ),
+            cause => write!(f, "which {cause}; {REPAIR}"),
         }
     }
 }

@@ -42,6 +42,19 @@ pub(crate) struct Encoded {
     pub bytes: Bytes,
     /// The same without any fields that were carried over for other programs.
     pub baseline: Bytes,
+    /// They are a sparse lock's initial value, so nothing needs to be stored.
+    pub is_void: bool,
+}
+
+impl Encoded {
+    /// Bytes to store just as they are.
+    pub(crate) fn plain(bytes: Bytes) -> Encoded {
+        Encoded {
+            baseline: bytes.clone(),
+            bytes,
+            is_void: false,
+        }
+    }
 }
 
 pub(crate) struct StoredValue {
@@ -51,10 +64,14 @@ pub(crate) struct StoredValue {
 
 #[derive(Default)]
 struct State {
-    /// As loaded or last staged. `None` while nothing is stored.
+    /// As loaded or last staged. `None` if nothing was stored, and nothing has been staged.
     latest: Option<Bytes>,
+    /// `latest` is to be stored as nothing.
+    is_void: bool,
     /// The version in ZooKeeper. `None` while nothing is stored there.
     version: Option<i32>,
+    /// The versions that were replaced by writes of which a send got no reply. See [`Write::plan`].
+    in_doubt: Vec<Option<i32>>,
     /// The holder's own encoding of `latest`. A change is told by comparing with this, because a
     /// map's order or another writer's spacing would look like one.
     baseline: Bytes,
@@ -93,7 +110,8 @@ impl StoredValue {
 
     /// As loaded or last staged. `None` while nothing is stored.
     pub(crate) fn latest(&self) -> Option<Bytes> {
-        self.state.lock().latest.clone()
+        let state = self.state.lock();
+        state.latest.clone().filter(|_| !state.is_void)
     }
 
     pub(crate) fn baseline(&self) -> Bytes {
@@ -127,6 +145,7 @@ impl StoredValue {
         let mut state = self.state.lock();
         if let Some(change) = change {
             (state.latest, state.baseline) = (Some(change.bytes), change.baseline);
+            state.is_void = change.is_void;
             state.staged += 1;
         }
         Ticket(state.staged)
@@ -147,10 +166,17 @@ impl StoredValue {
                 (Some(_), _) | (_, None) => return Err(lost()),
                 _ if state.is_writing => self.write_ended.wait(&mut state),
                 (None, Some(bytes)) => {
-                    let (last, version) = (state.staged, state.version);
+                    let last = state.staged;
+                    let Some(plan) = state.plan(bytes, state.is_void) else {
+                        state.written = last;
+                        continue;
+                    };
                     state.is_writing = true;
-                    match MutexGuard::unlocked(&mut state, || write(Write { bytes, version })) {
-                        Ok(written) => (state.written, state.version) = (last, written.version),
+                    match MutexGuard::unlocked(&mut state, || write(plan)) {
+                        Ok(written) => {
+                            state.written = last;
+                            state.note(written);
+                        }
                         Err(error) => state.failure = Some((last, error)),
                     }
                     state.is_writing = false;
@@ -167,10 +193,18 @@ impl StoredValue {
         if state.written != state.staged || state.is_distrusted {
             return None;
         }
-        Some(match state.latest.clone().zip(state.version) {
-            Some((bytes, version)) => Durable::Present { bytes, version },
-            None => Durable::Absent,
-        })
+        match state.latest.clone().zip(state.version) {
+            Some(_) if state.is_void => None,
+            Some((bytes, version)) => Some(Durable::Present { bytes, version }),
+            None => Some(Durable::Absent),
+        }
+    }
+
+    /// Whether the last change has been written, and was to a sparse lock's initial value. If that is
+    /// stored all the same, this has its version.
+    pub(super) fn void(&self) -> Option<Option<i32>> {
+        let state = self.state.lock();
+        (state.is_void && state.written == state.staged).then_some(state.version)
     }
 
     pub(super) fn distrust(&self) {
@@ -182,15 +216,28 @@ impl StoredValue {
     }
 
     /// For a change that is written outside `settle`, while nothing is staged.
-    pub(super) fn write_of(&self, change: &Encoded) -> Write {
-        let (bytes, version) = (change.bytes.clone(), self.state.lock().version);
-        Write { bytes, version }
+    pub(super) fn write_of(&self, change: &Encoded) -> Option<Write> {
+        self.state.lock().plan(change.bytes.clone(), change.is_void)
     }
 
     /// That change has been written.
     pub(super) fn note_written(&self, change: &Encoded, written: Written) {
         let mut state = self.state.lock();
-        (state.latest, state.version) = (Some(change.bytes.clone()), written.version);
+        (state.latest, state.is_void) = (Some(change.bytes.clone()), change.is_void);
         state.baseline = change.baseline.clone();
+        state.note(written);
+    }
+}
+
+impl State {
+    fn plan(&self, bytes: Bytes, is_void: bool) -> Option<Write> {
+        Write::plan(bytes, is_void, self.version, &self.in_doubt)
+    }
+
+    fn note(&mut self, written: Written) {
+        if written.may_come_again {
+            self.in_doubt.push(self.version);
+        }
+        self.version = written.version;
     }
 }

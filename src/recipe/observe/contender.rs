@@ -24,6 +24,9 @@ pub struct Contender {
     /// Tells it from every other contender there has been. For an exclusive holder, it is the
     /// [fencing token](crate::Lease::token).
     pub token: u64,
+    /// For a holder, the path of another lock or semaphore that its thread has been waiting for, for over
+    /// a second. A [`watch_holder`](crate::Client::watch_holder) leaves this `None`.
+    pub waits_for: Option<String>,
     /// The path of its node, from the lock's.
     pub(super) node: Arc<str>,
 }
@@ -56,6 +59,11 @@ pub struct LockStatus {
     /// The identity of a robust holder that did not finish. One that is running does not count.
     /// This is `None` too while a holder that is not robust has the lock under the same identity.
     pub poisoned_by: Option<String>,
+    /// When that holder poisoned the lock, by the server's clock. If it crashed or lost the lock, this
+    /// is when its section began.
+    pub poisoned_at: Option<SystemTime>,
+    /// What that holder did, in words for people, such as "panicked while it held the lock".
+    pub poison_cause: Option<String>,
     /// Whether a value is stored.
     pub has_value: bool,
     /// How many other paths lie directly below this one.
@@ -67,7 +75,7 @@ impl Contender {
         Contender {
             identity: String::from_utf8_lossy(&node.data).into_owned(),
             mode: match entry.role {
-                Role::Lock | Role::Write | Role::Witness => Mode::Exclusive,
+                Role::Lock | Role::Write | Role::Witness | Role::Note => Mode::Exclusive,
                 Role::Read => Mode::Shared,
                 Role::Permit => Mode::Permit,
                 Role::Waiter | Role::LocalWaiter => Mode::Condvar,
@@ -76,6 +84,7 @@ impl Contender {
             since: node.stat.created(),
             is_holder,
             token: node.stat.czxid as u64,
+            waits_for: None,
             node: entry.name.clone(),
         }
     }

@@ -8,6 +8,8 @@ use super::contender::{Contender, LockStatus, Mode};
 use crate::error::Result;
 use crate::logging::warn;
 use crate::path::{self, LockPath, POISON, VALUE};
+use crate::recipe::deadlock::Note;
+use crate::recipe::hold::Cause;
 use crate::recipe::queue::name::{self, Entry, LEASES, QUEUE, Role};
 use crate::recipe::queue::{Listing, rule};
 use crate::session::{Call, Step, is_request};
@@ -16,11 +18,12 @@ use crate::zk::{Epoch, Fault, Names, Node, Reply, Request, Stat};
 /// How often a directory is listed again, if all its contenders have gone before they could be read.
 const RETRIES: usize = 2;
 
+/// By their paths.
+type Nodes = HashMap<Arc<str>, Node>;
+
 /// The holders and waiters of the lock or semaphore at the call's path.
 pub(crate) fn contenders(call: &Call<'_>) -> Result<Vec<Contender>> {
-    let mut all = status(call)?.map_or_else(Vec::new, |status| status.contenders);
-    all.retain(|contender| !matches!(contender.mode, Mode::Condvar | Mode::Barrier));
-    Ok(all)
+    Ok(status(call)?.map_or_else(Vec::new, holders_and_waiters))
 }
 
 /// `None` if there is no node at the call's path.
@@ -47,7 +50,41 @@ pub(super) fn first_holder(call: &Call<'_>, epoch: Epoch) -> Step<Option<Contend
     tree.list(vec![call.path.clone()])?;
     tree.read_nodes()?;
     let mut contenders = tree.status(call.path).contenders.into_iter();
-    Ok(contenders.find(|contender| contender.is_holder))
+    let holder = contenders.find(|contender| contender.is_holder);
+    Ok(holder.map(|holder| Contender {
+        waits_for: None,
+        ..holder
+    }))
+}
+
+/// The holders and waiters in these listings of the call's path and its parts, and the nodes that they
+/// were made from. The `known` nodes are not read again.
+pub(super) fn contenders_among(
+    call: &Call<'_>,
+    epoch: Epoch,
+    listings: Vec<(LockPath, Names)>,
+    known: &Nodes,
+) -> Step<(Vec<Contender>, Nodes)> {
+    let mut tree = Snapshot::new(call, epoch, false);
+    let by_path = |listing: (LockPath, Names)| (listing.0.full().clone(), listing);
+    tree.listings.extend(listings.into_iter().map(by_path));
+    let mut unknown = Vec::new();
+    for path in tree.wanted() {
+        match known.get(&path) {
+            Some(node) => drop(tree.nodes.insert(path, node.clone())),
+            None if name::of_path(&path) == POISON => {}
+            None => unknown.push(path),
+        }
+    }
+    tree.read(unknown)?;
+    tree.pursue_contenders()?;
+    Ok((holders_and_waiters(tree.status(call.path)), tree.nodes))
+}
+
+fn holders_and_waiters(status: LockStatus) -> Vec<Contender> {
+    let mut all = status.contenders;
+    all.retain(|contender| !matches!(contender.mode, Mode::Condvar | Mode::Barrier));
+    all
 }
 
 /// Each path at or under the call's that has a contender, a value or a poison mark, in order.
@@ -93,8 +130,8 @@ struct Snapshot<'a> {
     /// Whether to pass over what may not be read, below the call's own path.
     is_lenient: bool,
     listings: BTreeMap<Arc<str>, (LockPath, Names)>,
-    /// The contenders, the poison marks, and the semaphores' `leases`.
-    nodes: HashMap<Arc<str>, Node>,
+    /// The contenders and their notes, the poison marks, and the semaphores' `leases`.
+    nodes: Nodes,
     /// Those that were listed, and had gone when they were read.
     gone: HashSet<Arc<str>>,
 }
@@ -130,6 +167,13 @@ impl<'a> Snapshot<'a> {
     }
 
     fn read_nodes(&mut self) -> Step<()> {
+        self.read(self.wanted())?;
+        self.pursue_contenders()?;
+        self.confirm_marks()
+    }
+
+    /// The listed nodes that a status is made from.
+    fn wanted(&self) -> Vec<Arc<str>> {
         let mut paths = Vec::new();
         for (directory, names) in self.listings.values() {
             let is_wanted = |name: &&Arc<str>| {
@@ -139,9 +183,7 @@ impl<'a> Snapshot<'a> {
             };
             paths.extend(names.iter().filter(is_wanted).map(|it| directory.child(it)));
         }
-        self.read(paths)?;
-        self.pursue_contenders()?;
-        self.confirm_marks()
+        paths
     }
 
     /// The paths of the directory's contenders, as it was last listed.
@@ -270,6 +312,14 @@ impl<'a> Snapshot<'a> {
                 contenders.push(Contender::new(entry, node, is_holder));
             }
         }
+        for note in names.iter().filter(|it| Note::is_name(it)) {
+            let note = self.nodes.get(&path.child(note));
+            if let Some(note) = note.and_then(|it| Note::decode(&it.data))
+                && let Some(holder) = contenders.iter_mut().find(|it| it.node == note.holder)
+            {
+                holder.waits_for = Some(path.without_chroot(&note.waiter.path).into());
+            }
+        }
         let is_semaphore = self.has_permits(path.full());
         if is_semaphore {
             contenders.extend(self.semaphore(path));
@@ -280,6 +330,8 @@ impl<'a> Snapshot<'a> {
         LockStatus {
             path: path.as_str().into(),
             poisoned_by: mark.map(|mark| String::from_utf8_lossy(&mark.data).into_owned()),
+            poisoned_at: mark.map(|mark| mark.stat.created()),
+            poison_cause: mark.map(|mark| Cause::of_mark(mark).to_string()),
             contenders,
             has_value: names.iter().any(|name| **name == *VALUE),
             children: subdirectories(path, &names).filter(is_other).count(),

@@ -8,6 +8,6 @@ mod watching;
 
 pub use contender::{Contender, LockStatus, Mode};
 pub(crate) use eviction::{evict, request_release};
-pub(crate) use follower::Follower;
+pub(crate) use follower::{Follower, Subject};
 pub(crate) use inspect::{contenders, locks, status};
-pub(crate) use watching::{Holder, StoredBytes, peek};
+pub(crate) use watching::{Contenders, Holder, StoredBytes, peek};

@@ -1,4 +1,7 @@
-//! What a watcher can follow: a lock's value, or its holder.
+//! What a watcher can follow: a lock's value, its holder, or all of its contenders.
+
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::contender::Contender;
 use super::follower::{Subject, Watches};
@@ -7,6 +10,7 @@ use crate::error::Result;
 use crate::path::{LockPath, VALUE};
 use crate::recipe::hold::Bytes;
 use crate::recipe::queue::Listing;
+use crate::recipe::queue::name::{self, LEASES, QUEUE};
 use crate::session::{Call, Step, is_request};
 use crate::zk::{Epoch, Names, Node, Request, WatchKind};
 
@@ -88,6 +92,36 @@ impl Subject for Holder {
                 inspect::first_holder(call, epoch)?
             }
         };
+        Ok(())
+    }
+}
+
+/// The holders and waiters of a lock or a semaphore. Each is read once, when it is first listed.
+#[derive(Default)]
+pub(crate) struct Contenders {
+    pub all: Vec<Contender>,
+    nodes: HashMap<Arc<str>, Node>,
+}
+
+impl Subject for Contenders {
+    fn look(&mut self, call: &Call<'_>, epoch: Epoch, watches: &mut Watches) -> Step<()> {
+        let names = list_and_watch(call, epoch, call.path, watches)?;
+        let mut listings = vec![(call.path.clone(), names.clone())];
+        if names.iter().any(|name| **name == *LEASES) {
+            for directory in [LEASES, QUEUE].map(|it| call.path.subdirectory(it)) {
+                let names = list_and_watch(call, epoch, &directory, watches)?;
+                listings.push((directory, names));
+            }
+        }
+        let (all, mut nodes) = inspect::contenders_among(call, epoch, listings, &self.nodes)?;
+        // A request stands in place of an identity until the contender has answered it.
+        for (path, asked) in nodes.extract_if(|_, node| is_request(&node.data)) {
+            let read = watches.add_contender(call, epoch, &path);
+            let now = call.ask_one(epoch, read)?.node()?;
+            watches.is_incomplete |= now.is_none_or(|now| now.data != asked.data);
+        }
+        nodes.retain(|path, node| name::is_unique(name::of_path(path)) && node.stat.czxid != 0);
+        (self.all, self.nodes) = (all, nodes);
         Ok(())
     }
 }

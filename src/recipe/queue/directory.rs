@@ -52,6 +52,13 @@ impl Directory {
         }
     }
 
+    /// This client is to delete it once it is empty, whoever made it. `zxid` is that of a node in it.
+    pub(in crate::recipe) fn adopt(&mut self, zxid: i64) {
+        if !matches!(self, Directory::InUse(_)) {
+            *self = Directory::InUse(Made::new(zxid, 1));
+        }
+    }
+
     /// Whether the client was here a moment ago. A busy lock had better keep its directory.
     pub(super) fn is_warm(self) -> bool {
         matches!(self, Directory::Left { at, .. } if at.elapsed() < LINGER)

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::logging::warn;
 use crate::path::{POISON, VALUE};
 use crate::recipe::admit;
+use crate::recipe::deadlock::Detector;
 use crate::recipe::hold::{Durable, Grant};
 use crate::recipe::local::LocalQueue;
 use crate::session::Call;
@@ -22,16 +23,18 @@ pub(crate) struct Claim<'a> {
     pub role: Role,
     /// The data of its node.
     pub identity: &'a Arc<[u8]>,
+    pub detector: &'a Detector,
 }
 
 impl<'a> Claim<'a> {
-    /// One under the client's own identity.
+    /// One under the client's own identity, whose waits nobody looks into.
     pub(crate) fn plain(call: &Call<'a>, queue: &'a Arc<LocalQueue>, role: Role) -> Claim<'a> {
         let identity = &call.session.settings.node_data;
         Claim {
             queue,
             role,
             identity,
+            detector: &Detector::OFF,
         }
     }
 }
@@ -83,7 +86,7 @@ pub(in crate::recipe) fn reach_front(
         let listing =
             call.retry(|epoch| claim.queue.order(call, epoch, &replies[0].clone().names()?))?;
         let (has_value, has_mark) = (listing.lists(VALUE), listing.lists(POISON));
-        let turn = turn::await_turn(call, &node, listing, progress)?;
+        let turn = turn::await_turn(call, claim.detector, &node, listing, progress)?;
         // Once the sequence has run out, ordering a listing takes more reads. A holder can come and
         // go during those, so the listing does not show who held the lock last.
         let is_telling = name::parse(&node.name).is_some_and(|it| !name::is_exhausted(it.1));

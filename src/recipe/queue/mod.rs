@@ -20,4 +20,4 @@ pub(super) use name::Entry;
 pub(crate) use name::Role;
 pub(super) use node::{NewNode, OwnedNode};
 pub(crate) use removal::PendingRemovals;
-pub(super) use timeout::{Progress, naming_first};
+pub(super) use timeout::{Progress, find_first, naming_first};

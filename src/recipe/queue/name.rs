@@ -21,6 +21,8 @@ pub(crate) enum Role {
     LocalWaiter,
     /// Older releases make these. It contends for nothing.
     Witness,
+    /// Says what a holder's thread is waiting for. It contends for nothing.
+    Note,
     /// Waits at a barrier for this many parties.
     Party(usize),
 }
@@ -51,7 +53,7 @@ pub(in crate::recipe) const QUEUE: &str = "locks";
 pub(in crate::recipe) const LEASES: &str = "leases";
 
 const PREFIX: &str = "_c_";
-const MARKERS: [(Role, &str); 7] = [
+const MARKERS: [(Role, &str); 8] = [
     (Role::Lock, "-lock-"),
     (Role::Read, "-__READ__"),
     (Role::Write, "-__WRIT__"),
@@ -59,6 +61,7 @@ const MARKERS: [(Role, &str); 7] = [
     (Role::Waiter, "-wait-"),
     (Role::LocalWaiter, "-local-"),
     (Role::Witness, "-witness-"),
+    (Role::Note, "-waits-"),
 ];
 /// What counts without Curator's prefix too: to overlook a holder would be to enter beside it.
 const FOREIGN_MARKERS: [(Role, &str); 5] = [
@@ -183,7 +186,8 @@ impl Entry {
         name: &Arc<str>,
         czxid: impl FnOnce() -> Option<i64>,
     ) -> Option<Entry> {
-        let (role, sequence) = parse(name).filter(|(role, _)| *role != Role::Witness)?;
+        let (role, sequence) =
+            parse(name).filter(|(role, _)| !matches!(role, Role::Witness | Role::Note))?;
         let rank = match is_exhausted(sequence) {
             true => i128::from(i32::MAX) + i128::from(czxid()?),
             false => i128::from(sequence),

@@ -88,7 +88,7 @@ pub(in crate::recipe) fn naming_first(
 
 /// The first contender in `directory`, if the call's grace is long enough to read that. It takes one
 /// round trip if it is still the one called `likely`.
-fn find_first(
+pub(in crate::recipe) fn find_first(
     call: &Call<'_>,
     directory: &LockPath,
     likely: Option<&Arc<str>>,

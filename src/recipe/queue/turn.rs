@@ -9,6 +9,7 @@ use super::rule::{self, Decision, Plan, Snapshot, Standing};
 use super::timeout::Progress;
 use crate::error::Result;
 use crate::logging::debug;
+use crate::recipe::deadlock::{Detector, Place};
 use crate::session::{Call, Step, Watch};
 use crate::zk::{Epoch, Request, WatchKind};
 
@@ -33,6 +34,7 @@ pub(super) enum Turn {
 /// `listing` is from after the node's create.
 pub(super) fn await_turn(
     call: &Call<'_>,
+    detector: &Detector,
     node: &OwnedNode,
     mut listing: Arc<Listing>,
     progress: &mut Progress,
@@ -63,7 +65,7 @@ pub(super) fn await_turn(
         // A thousand waiters must not each keep a thousand names.
         drop(listing);
 
-        if sleep(call, node, &plan, &watches)? == Decision::Enter {
+        if sleep(call, detector, node, &plan, &watches)? == Decision::Enter {
             return Ok(Turn::CameAfter(plan.watch.swap_remove(0)));
         }
         listing = call.retry(|epoch| look(call, epoch, node))?;
@@ -71,7 +73,13 @@ pub(super) fn await_turn(
 }
 
 /// Returns `Enter` or `Look`. `watches` are on the plan's contenders, and then on the waiter's node.
-fn sleep(call: &Call<'_>, node: &OwnedNode, plan: &Plan, watches: &[Watch]) -> Result<Decision> {
+fn sleep(
+    call: &Call<'_>,
+    detector: &Detector,
+    node: &OwnedNode,
+    plan: &Plan,
+    watches: &[Watch],
+) -> Result<Decision> {
     let needed = &watches[..plan.watch.len() + usize::from(plan.needs_no_listing)];
     let mut has_armed = false;
     loop {
@@ -89,7 +97,12 @@ fn sleep(call: &Call<'_>, node: &OwnedNode, plan: &Plan, watches: &[Watch]) -> R
             if !has_armed {
                 call.contend(call.rival())?;
             }
-            call.await_rival(call.rival(), decide)?
+            detector.await_rival(
+                call,
+                || Place::Node(node.name.clone()),
+                call.rival(),
+                decide,
+            )?
         } else {
             call.await_server(decide)?
         };

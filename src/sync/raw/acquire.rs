@@ -9,15 +9,15 @@ use super::lock::RawLock;
 use crate::error::{ErrorKind, Result};
 use crate::logging::{log_now, warn};
 use crate::metrics::Stopwatch;
-use crate::recipe::{self, Grant};
+use crate::recipe::{self, Detector, Grant};
 use crate::session::Call;
 use crate::wait::{Limit, Wait};
 
-/// When a robust lock gets its poison mark.
+/// When the section begins: a robust lock then gets its poison mark, and `max_hold` starts.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Marking {
     Now,
-    /// By [`RawGuard::mark`], since the guard may be given back unused.
+    /// By [`RawGuard::confirm`], since the guard may be given back unused.
     Later,
 }
 
@@ -31,13 +31,13 @@ pub(crate) fn acquire<V>(
 ) -> Result<(V, RawGuard)> {
     let stopwatch = Stopwatch::start();
     let outer = guard_to_reenter(lock, access, wait)?;
-    let (value, guard) = lock.call(access.primitive(), wait, |call| {
+    let (value, guard) = lock.contend(access, wait, |call, detector| {
         // A round ends without a guard if the lock is lost before the caller has it.
         loop {
             let (guard, is_new) = match (&outer, &lock.batch) {
-                (Some(outer), _) => reenter(lock, call, outer)?,
-                (None, Some(batch)) => enter_batch(lock, call, batch)?,
-                (None, None) => (enter(lock, call, access)?, true),
+                (Some(outer), _) => reenter(lock, call, detector, outer)?,
+                (None, Some(batch)) => enter_batch(lock, call, detector, batch)?,
+                (None, None) => (enter(lock, call, detector, access)?, true),
             };
             let prepare = || {
                 if is_new && !read_state(lock, call, guard.grant())? {
@@ -47,7 +47,8 @@ pub(crate) fn acquire<V>(
                     lock.check_poison()?;
                 }
                 let value = open(&guard)?;
-                let is_ready = marking == Marking::Later || outer.is_some() || guard.mark(call)?;
+                let is_ready =
+                    marking == Marking::Later || outer.is_some() || guard.begin_section(call)?;
                 Ok(is_ready.then_some(value))
             };
             match prepare() {
@@ -79,7 +80,7 @@ pub(super) fn guard_to_reenter(
     wait: &Wait,
 ) -> Result<Option<Holding>> {
     let guards = holding::all(&lock.key);
-    let is_same_object = |guard: &Holding| guard.object == lock.address();
+    let is_same_object = |guard: &Holding| guard.is_of(lock);
     let can_share = |guard: &&Holding| match access {
         _ if guard.access != access => false,
         // Through another object, a second copy of a stored value or a mark would conflict.
@@ -104,9 +105,14 @@ pub(super) fn guard_to_reenter(
 }
 
 /// Gets a grant, and then the local lock.
-fn enter(lock: &Arc<RawLock>, call: &Call<'_>, access: Access) -> Result<RawGuard> {
+fn enter(
+    lock: &Arc<RawLock>,
+    call: &Call<'_>,
+    detector: &Detector,
+    access: Access,
+) -> Result<RawGuard> {
     loop {
-        let grant = recipe::acquire(call, lock.claim(access))?;
+        let grant = recipe::acquire(call, lock.claim(access, detector))?;
         let Err(taken) = lock.local.try_lock(access.is_exclusive()) else {
             return Ok(RawGuard::new(lock, access, grant.into()));
         };
@@ -116,20 +122,25 @@ fn enter(lock: &Arc<RawLock>, call: &Call<'_>, access: Access) -> Result<RawGuar
         );
         // The other processes must not wait for that guard too.
         drop(grant);
-        lock.local.await_exit(call, taken)?;
+        lock.local.await_exit(call, detector, taken)?;
     }
 }
 
 /// Shares the grant of a guard that this thread has. Also returns whether that is new to `lock`.
-fn reenter(lock: &Arc<RawLock>, call: &Call<'_>, outer: &Holding) -> Result<(RawGuard, bool)> {
-    let is_new = outer.object != lock.address();
+fn reenter(
+    lock: &Arc<RawLock>,
+    call: &Call<'_>,
+    detector: &Detector,
+    outer: &Holding,
+) -> Result<(RawGuard, bool)> {
+    let is_new = !outer.is_of(lock);
     loop {
         if !outer.grant.lease().lasts() {
             return Err(outer.grant.lease().lost());
         } else if !is_new {
             lock.local.lock_again();
         } else if let Err(taken) = lock.local.try_lock(outer.access.is_exclusive()) {
-            lock.local.await_exit(call, taken)?;
+            lock.local.await_exit(call, detector, taken)?;
             continue;
         }
         outer.grant.add_user();
@@ -144,13 +155,14 @@ fn reenter(lock: &Arc<RawLock>, call: &Call<'_>, outer: &Holding) -> Result<(Raw
 fn enter_batch(
     lock: &Arc<RawLock>,
     call: &Call<'_>,
+    detector: &Detector,
     batch: &Arc<Batch>,
 ) -> Result<(RawGuard, bool)> {
-    batch.take_turn(call)?;
+    batch.take_turn(call, detector, &lock.local)?;
     if let Some(grant) = batch.join_grant() {
         return Ok((RawGuard::new(lock, Access::Mutex, grant), false));
     }
-    let grant = recipe::acquire(call, lock.claim(Access::Mutex));
+    let grant = recipe::acquire(call, lock.claim(Access::Mutex, detector));
     if grant.is_err() {
         batch.end_turn();
     }

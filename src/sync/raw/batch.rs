@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::local_lock::LOST_GUARD;
+use super::local_lock::{LOST_GUARD, LocalLock};
 use crate::error::Result;
 use crate::parker::Parker;
-use crate::recipe::Grant;
+use crate::recipe::{Detector, Grant, Place};
 use crate::session::Call;
 
 /// How many turns running threads may take while the next in line is still waking up. Waking a
@@ -46,7 +46,12 @@ impl Batch {
     }
 
     /// Waits for the turn, which the caller must end.
-    pub(super) fn take_turn(&self, call: &Call<'_>) -> Result<()> {
+    pub(super) fn take_turn(
+        &self,
+        call: &Call<'_>,
+        detector: &Detector,
+        local: &LocalLock,
+    ) -> Result<()> {
         let mut state = self.state.lock();
         if !state.is_taken && (state.line.is_empty() || state.streak < MAX_STREAK) {
             state.is_taken = true;
@@ -54,25 +59,31 @@ impl Batch {
             return Ok(());
         }
         state.line.push_back(call.parker.clone());
-        let obstacle = match state.in_use.as_ref().is_some_and(|lease| !lease.lasts()) {
-            true => LOST_GUARD,
-            false => "another thread of this process holds it or is ahead",
+        let obstacle = if state.in_use.as_ref().is_some_and(|lease| !lease.lasts()) {
+            LOST_GUARD
+        } else {
+            call.rival_or("another thread of this process holds it or is ahead")
         };
         drop(state);
 
         let is_me = |parker: &Arc<Parker>| Arc::ptr_eq(parker, &call.parker);
-        let turn = call.await_rival(obstacle, || {
-            let mut state = self.state.lock();
-            state.line.front().filter(|parker| is_me(parker))?;
-            if state.is_taken {
-                // Awake now, so there is nothing more to gain from being overtaken.
-                state.streak = MAX_STREAK;
-                return None;
-            }
-            state.line.pop_front();
-            (state.is_taken, state.streak) = (true, 0);
-            Some(())
-        });
+        let turn = detector.await_rival(
+            call,
+            || Place::Line(local.id()),
+            obstacle,
+            || {
+                let mut state = self.state.lock();
+                state.line.front().filter(|parker| is_me(parker))?;
+                if state.is_taken {
+                    // Awake now, so there is nothing more to gain from being overtaken.
+                    state.streak = MAX_STREAK;
+                    return None;
+                }
+                state.line.pop_front();
+                (state.is_taken, state.streak) = (true, 0);
+                Some(())
+            },
+        );
         turn.inspect_err(|_| {
             let mut state = self.state.lock();
             state.line.retain(|parker| !is_me(parker));

@@ -10,12 +10,15 @@ use crate::logging::warn;
 use crate::metrics::{self, Event, Stopwatch};
 use crate::recipe::{Cause, Encoded, Grant, PendingRemovals, Poison, Ticket};
 use crate::session::{Call, Lease};
+use crate::wait::Wait;
 
 /// How a guard ends, and so whether anyone will see an error.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Exit {
     Unlock,
     Drop,
+    /// The holder says that its work has failed.
+    Poison,
 }
 
 /// The new encoding of a stored value if it has changed, or the reason that it cannot be stored.
@@ -51,7 +54,7 @@ impl RawGuard {
 
     fn register(&self) {
         let holding = Holding {
-            object: self.lock.address(),
+            lock: Arc::downgrade(&self.lock),
             access: self.access,
             grant: self.grant.clone(),
         };
@@ -64,7 +67,7 @@ impl RawGuard {
 
     /// Whether this thread has no other guard of the same reentrant mutex.
     pub(crate) fn is_alone(&self) -> bool {
-        let is_same_object = |guard: &&Holding| guard.object == self.lock.address();
+        let is_same_object = |guard: &&Holding| guard.is_of(&self.lock);
         self.access != Access::Reentrant
             || holding::all(&self.lock.key)
                 .iter()
@@ -77,13 +80,37 @@ impl RawGuard {
         thread::panicking() && !self.was_panicking
     }
 
-    /// Sets the poison mark that a robust section needs. False if the lock was lost instead.
-    pub(crate) fn mark(&self, call: &Call<'_>) -> Result<bool> {
-        if !self.lock.options.is_robust || !self.access.is_exclusive() {
+    /// Sets the poison mark that a robust section needs, and starts its `max_hold`. False if the lock
+    /// was lost instead.
+    pub(super) fn begin_section(&self, call: &Call<'_>) -> Result<bool> {
+        let options = &self.lock.options;
+        if options.is_robust && self.access.is_exclusive() {
+            self.grant.mark(call, self.lock.identity())?;
+            if !self.lease.lasts() {
+                return Ok(false);
+            }
+        }
+        Ok(options.tenure.start(&self.grant))
+    }
+
+    /// Begins the section of a guard that was taken with [`Marking::Later`](super::Marking::Later).
+    pub(crate) fn confirm(&self, wait: &Wait) -> Result<bool> {
+        // A guard that shares an outer one's grant is a part of that one's section.
+        let is_sharing = |guard: &&Holding| Arc::ptr_eq(&guard.grant, &self.grant);
+        if holding::all(&self.lock.key)
+            .iter()
+            .filter(is_sharing)
+            .count()
+            > 1
+        {
             return Ok(true);
         }
-        self.grant.mark(call, self.lock.identity())?;
-        Ok(self.lease.lasts())
+        if !self.lock.options.is_robust {
+            return Ok(self.lock.options.tenure.start(&self.grant));
+        }
+        (self.lock).call(self.access.primitive(), wait, |call| {
+            self.begin_section(call)
+        })
     }
 
     /// Writes the change and leaves. If there is a change, the result is that of its write alone.
@@ -204,12 +231,13 @@ impl RawGuard {
     /// The second half, once the value is no longer borrowed exclusively.
     pub(crate) fn finish_downgrade(&mut self, reader: Option<Grant>) {
         let _ = self.lease.end();
-        holding::remove(&self.lock.key, self.lock.address(), &self.grant);
+        holding::remove(&self.lock, &self.grant);
         let writer = reader.map(|reader| std::mem::replace(&mut self.grant, reader.into()));
         (self.access, self.lease) = (Access::Read, self.grant.lease().branch());
         self.register();
         self.lock.local.downgrade();
         if let Some(writer) = writer.filter(|writer| writer.remove_user()) {
+            self.grant.enforce_limit();
             writer.release_to(&self.grant);
         }
     }
@@ -247,6 +275,7 @@ impl RawGuard {
                 }
                 (Cause::Panic, "its holder panicked".into())
             }
+            _ if exit == Exit::Poison => (Cause::Declared, "its holder's work failed".into()),
             Some(error) if is_changed && exit == Exit::Drop => (
                 Cause::FailedWrite,
                 format!("a write failed in drop ({error})"),
@@ -256,7 +285,7 @@ impl RawGuard {
             }
             _ => return,
         };
-        let by = self.lock.client.identity().into();
+        let by = String::from_utf8_lossy(self.lock.identity()).into();
         let poison = Poison { by, cause };
         if is_robust {
             self.grant.poison_on_release(&poison);
@@ -269,9 +298,12 @@ impl RawGuard {
     /// Lets this process's next thread in.
     fn open_local_lock(&mut self) {
         self.is_inside = false;
-        holding::remove(&self.lock.key, self.lock.address(), &self.grant);
+        holding::remove(&self.lock, &self.grant);
         match &self.lock.batch {
-            Some(batch) => batch.end_turn(),
+            Some(batch) => {
+                self.lease.suspend_limit();
+                batch.end_turn();
+            }
             None => self.lock.local.unlock(),
         }
     }

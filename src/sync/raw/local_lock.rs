@@ -3,10 +3,14 @@
 //! ZooKeeper already keeps them apart, until one loses its lock and lives on. This then keeps the
 //! next winner away from the value, and tells it when to queue again.
 
+use std::sync::{Arc, OnceLock};
+
 use parking_lot::Mutex;
+use uuid::Uuid;
 
 use crate::error::Result;
 use crate::parker::Parkers;
+use crate::recipe::{Detector, Place};
 use crate::session::Call;
 
 pub(super) const LOST_GUARD: &str =
@@ -16,6 +20,7 @@ pub(super) const LOST_GUARD: &str =
 pub(super) struct LocalLock {
     state: Mutex<State>,
     parkers: Parkers,
+    id: OnceLock<Arc<str>>,
 }
 
 #[derive(Default)]
@@ -29,6 +34,11 @@ struct State {
 pub(super) struct Taken(u64);
 
 impl LocalLock {
+    /// Tells the lock object from all others, in any process.
+    pub(super) fn id(&self) -> Arc<str> {
+        crate::sync::get_or_race(&self.id, || Uuid::new_v4().to_string().into()).clone()
+    }
+
     pub(super) fn try_lock(&self, is_exclusive: bool) -> Result<(), Taken> {
         let mut state = self.state.lock();
         if state.guards > 0 && (is_exclusive || state.is_exclusive) {
@@ -44,9 +54,16 @@ impl LocalLock {
     }
 
     /// Waits for an exit rather than a free lock, which busy siblings might never leave it.
-    pub(super) fn await_exit(&self, call: &Call<'_>, taken: Taken) -> Result<()> {
+    pub(super) fn await_exit(
+        &self,
+        call: &Call<'_>,
+        detector: &Detector,
+        taken: Taken,
+    ) -> Result<()> {
         let has_exited = || (self.state.lock().exits != taken.0).then_some(());
-        (self.parkers).with(&call.parker, || call.await_rival(LOST_GUARD, has_exited))
+        (self.parkers).with(&call.parker, || {
+            detector.await_rival(call, || Place::Object(self.id()), LOST_GUARD, has_exited)
+        })
     }
 
     pub(super) fn unlock(&self) {

@@ -8,13 +8,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::batch::Batch;
-use super::holding::{Access, Key};
+use super::holding::{self, Access, Key};
 use super::local_lock::LocalLock;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::path::LockPath;
-use crate::recipe::{Claim, LocalQueue, Poison};
+use crate::recipe::{Bytes, Claim, Detector, LocalQueue, Poison};
 use crate::session::Call;
+use crate::sync::tenure::Tenure;
 use crate::wait::Wait;
 
 pub(crate) struct RawLock {
@@ -32,7 +33,7 @@ pub(crate) struct RawLock {
     pub client: Client,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Options {
     pub is_stored: bool,
     pub is_robust: bool,
@@ -40,6 +41,10 @@ pub(crate) struct Options {
     pub keeps_unknown_fields: bool,
     /// The length of a batch's slice.
     pub slice: Option<Duration>,
+    /// The value that a sparse lock stores as nothing.
+    #[cfg_attr(not(feature = "serde"), expect(dead_code))]
+    pub void: Option<Bytes>,
+    pub tenure: Tenure,
 }
 
 impl RawLock {
@@ -63,11 +68,10 @@ impl RawLock {
 
     /// The same lock object with other options.
     pub(crate) fn with(&self, change: impl FnOnce(&mut Options)) -> Arc<RawLock> {
-        let mut options = self.options;
+        let mut options = self.options.clone();
         change(&mut options);
         Arc::new(RawLock {
             path: self.path.clone(),
-            options,
             has_warned_of_fields: AtomicBool::new(false),
             key: self.key.clone(),
             poison: Mutex::new(self.poison.lock().clone()),
@@ -75,12 +79,8 @@ impl RawLock {
             local: self.local.clone(),
             batch: options.slice.map(|slice| Batch::new(slice).into()),
             client: self.client.clone(),
+            options,
         })
-    }
-
-    /// Tells this object from the others on its path.
-    pub(super) fn address(&self) -> usize {
-        std::ptr::from_ref(self).addr()
     }
 
     pub(crate) fn call<T>(
@@ -92,14 +92,35 @@ impl RawLock {
         Call::run(self.client.session(), primitive, &self.path, wait, body)
     }
 
-    /// The data of this object's nodes.
-    pub(super) fn identity(&self) -> &Arc<[u8]> {
-        &self.client.session().settings.node_data
+    /// A call that waits for the lock.
+    pub(super) fn contend<T>(
+        &self,
+        access: Access,
+        wait: &Wait,
+        body: impl FnOnce(&Call<'_>, &Detector) -> Result<T>,
+    ) -> Result<T> {
+        self.call(access.primitive(), wait, |call| {
+            self.options.tenure.check(&self.path)?;
+            if holding::has_any(&self.key) {
+                call.blame("this thread's own guard of it is in the way");
+            }
+            holding::detector().run(|detector| body(call, detector))
+        })
     }
 
-    pub(super) fn claim(&self, access: Access) -> Claim<'_> {
+    /// The data of this object's nodes.
+    pub(super) fn identity(&self) -> &Arc<[u8]> {
+        self.options.tenure.identity(&self.client)
+    }
+
+    pub(super) fn queue(&self) -> &Arc<LocalQueue> {
+        crate::sync::get_or_race(&self.queue, || self.client.queues().get(&self.path))
+    }
+
+    pub(super) fn claim<'a>(&'a self, access: Access, detector: &'a Detector) -> Claim<'a> {
         Claim {
-            queue: crate::sync::get_or_race(&self.queue, || self.client.queues().get(&self.path)),
+            queue: self.queue(),
+            detector,
             role: access.role(),
             identity: self.identity(),
         }
@@ -111,7 +132,10 @@ impl RawLock {
 
     pub(crate) fn check_poison(&self) -> Result<()> {
         match &*self.poison.lock() {
-            Some(poison) => Err(self.path.error(ErrorKind::Poisoned, poison)),
+            Some(poison) if self.options.is_robust => Err(self.path.error(ErrorKind::Poisoned, poison)),
+            Some(poison) => Err(self.path.error(ErrorKind::Poisoned, poison).adding(
+                ". This poison is in this process alone: the lock is not robust, so others neither see it nor can clear it",
+            )),
             None => Ok(()),
         }
     }

@@ -14,7 +14,7 @@ mod repair;
 
 pub(super) use acquire::{Marking, acquire};
 pub(super) use guard::{Change, Exit, RawGuard};
-pub(super) use holding::Access;
+pub(super) use holding::{Access, detector};
 pub(super) use lock::RawLock;
 #[cfg(feature = "serde")]
 pub(super) use repair::set_value;

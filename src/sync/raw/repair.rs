@@ -45,10 +45,7 @@ pub(crate) fn set_value(lock: &RawLock, bytes: &[u8], wait: &Wait) -> Result<()>
         grant.load_value(call)?;
         Ok(grant.lease().lasts())
     })?;
-    let change = recipe::Encoded {
-        bytes: bytes.into(),
-        baseline: bytes.into(),
-    };
+    let change = recipe::Encoded::plain(bytes.into());
     let ticket = grant.value().map(|value| value.stage(Some(change)));
     let written = ticket.map_or(Ok(()), |ticket| grant.settle(ticket));
     release(lock, &grant);
@@ -63,9 +60,9 @@ fn take(
     work: impl Fn(&Call<'_>, &mut Grant) -> Result<bool>,
 ) -> Result<Grant> {
     guard_to_reenter(lock, Access::Mutex, wait)?;
-    lock.call(access.primitive(), wait, |call| {
+    lock.contend(access, wait, |call, detector| {
         loop {
-            let mut grant = recipe::acquire(call, lock.claim(access))?;
+            let mut grant = recipe::acquire(call, lock.claim(access, detector))?;
             if work(call, &mut grant)? {
                 return Ok(grant);
             }

@@ -46,6 +46,17 @@ impl<T> Sender<T> {
         Ok(())
     }
 
+    pub fn try_send(&self, message: T) -> Result<(), SendError<T>> {
+        let channel = &self.0.0;
+        let mut state = channel.state.lock();
+        if state.0.len() == channel.capacity {
+            return Err(SendError(message));
+        }
+        state.0.push_back(message);
+        channel.changed.notify_all();
+        Ok(())
+    }
+
     pub fn len(&self) -> usize {
         self.0.0.state.lock().0.len()
     }
@@ -58,6 +69,12 @@ impl<T> Sender<T> {
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
         Sender(self.0.clone())
+    }
+}
+
+impl<T> Clone for Receiver<T> {
+    fn clone(&self) -> Self {
+        Receiver(self.0.clone())
     }
 }
 

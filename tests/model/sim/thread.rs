@@ -3,7 +3,7 @@
 use std::io;
 use std::panic::Location;
 use std::sync::mpsc::RecvTimeoutError;
-pub use std::thread::panicking;
+pub use std::thread::{current, panicking};
 
 use crate::channel::{Receiver, bounded};
 use crate::scheduler::{Process, block, in_true_time, now, start};

@@ -16,12 +16,15 @@ pub(crate) struct Call<'a> {
     /// When the call began that made its node, which may be one that it continues.
     pub since: Time,
     pub granted: Option<Time>,
+    /// If it continues another, the last moment at which that one's lease was seen to last.
+    pub took_over: Option<Time>,
     pub token: u64,
     /// The lease surely lasted from the grant until this.
     pub held_until: Option<Time>,
     pub lapsed: Option<Time>,
     pub saw: Option<Value>,
     pub wrote: Option<Value>,
+    pub is_abandoned: bool,
     /// `None` if it never ended.
     pub outcome: Option<&'a Result<bool, Failure>>,
     /// When it ended or its process crashed, and otherwise [`Time::MAX`].
@@ -41,10 +44,12 @@ pub(crate) fn assemble(events: &[Event]) -> Vec<Call<'_>> {
                 want,
                 limit,
             } => {
-                let since = match limit {
-                    Limit::Continued(earlier) => calls[indexes[&earlier]].since,
-                    _ => event.at,
+                let earlier = match limit {
+                    Limit::Continued(earlier) => Some(&calls[indexes[&earlier]]),
+                    _ => None,
                 };
+                let since = earlier.map_or(event.at, |it| it.since);
+                let took_over = earlier.and_then(|it| it.held_until);
                 indexes.insert(id, calls.len());
                 calls.push(Call {
                     id,
@@ -55,11 +60,13 @@ pub(crate) fn assemble(events: &[Event]) -> Vec<Call<'_>> {
                     began: event.at,
                     since,
                     granted: None,
+                    took_over,
                     token: 0,
                     held_until: None,
                     lapsed: None,
                     saw: None,
                     wrote: None,
+                    is_abandoned: false,
                     outcome: None,
                     ended: Time::MAX,
                 });
@@ -89,6 +96,7 @@ impl<'a> Call<'a> {
             What::Lapsed { .. } => self.lapsed = self.lapsed.or(Some(event.at)),
             What::Saw { value, .. } => self.saw = Some(*value),
             What::Writing { value, .. } => self.wrote = Some(*value),
+            What::Abandoned { .. } => self.is_abandoned = true,
             What::Ended { outcome, .. } => (self.outcome, self.ended) = (Some(outcome), event.at),
             _ => {}
         }
@@ -114,6 +122,17 @@ impl<'a> Call<'a> {
                 is_batched: true,
                 ..
             }
+        )
+    }
+
+    /// Whether it heeds the poison mark.
+    pub(crate) fn is_robust(&self) -> bool {
+        matches!(
+            self.want,
+            Want::Exclusive {
+                is_robust: true,
+                ..
+            } | Want::Shared { is_robust: true }
         )
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::Conditions;
 use crate::calls::Call;
 use crate::history::{Event, Fault, Process, Time, Want, What};
+use crate::periods::Periods;
 
 /// A holder notices within this long that its node has been deleted.
 const NOTICE: Duration = Duration::from_secs(1);
@@ -14,8 +15,11 @@ pub(crate) struct Faults<'a> {
     conditions: Conditions,
     /// For each process, in order.
     spans: BTreeMap<Process, Vec<Span>>,
-    removals: Vec<Removal<'a>>,
+    /// By victim.
+    removals: BTreeMap<Process, Vec<Removal<'a>>>,
     pauses: Vec<(Option<Process>, Time, Time)>,
+    /// The times in which any process was disturbed, or had a node removed.
+    unrest: Periods,
 }
 
 /// A time of trouble for one process, until it has surely recovered.
@@ -38,12 +42,11 @@ enum Severity {
 
 /// An eviction, or the deletion of a node by someone else.
 struct Removal<'a> {
-    victim: Process,
     path: &'a str,
     from: Time,
     to: Time,
-    /// The contender is told first, if it can be reached.
-    is_eviction: bool,
+    /// An eviction names its contender, which is told first if it can be reached.
+    evicted: Option<u64>,
 }
 
 impl<'a> Faults<'a> {
@@ -52,8 +55,9 @@ impl<'a> Faults<'a> {
         let mut faults = Faults {
             conditions,
             spans: BTreeMap::new(),
-            removals: Vec::new(),
+            removals: BTreeMap::new(),
             pauses: Vec::new(),
+            unrest: Periods::default(),
         };
         let mut raw = Vec::new();
         for event in events {
@@ -64,12 +68,11 @@ impl<'a> Faults<'a> {
                     from,
                     ..
                 } => {
-                    faults.removals.push(Removal {
-                        victim,
+                    faults.removals.entry(victim).or_default().push(Removal {
                         path,
                         from,
                         to: event.at,
-                        is_eviction: false,
+                        evicted: None,
                     });
                     continue;
                 }
@@ -104,24 +107,41 @@ impl<'a> Faults<'a> {
             });
         }
         for call in calls {
-            if let Want::Evict { victim, .. } = call.want {
-                faults.removals.push(Removal {
-                    victim,
+            if let Want::Evict { victim, token } = call.want {
+                let removal = Removal {
                     path: call.path,
                     from: call.began,
                     to: faults.recovered(call.process, call.ended),
-                    is_eviction: true,
-                });
+                    evicted: Some(token),
+                };
+                faults.removals.entry(victim).or_default().push(removal);
             }
         }
+        let spans = faults.spans.values().flatten();
+        let troubles = spans
+            .filter(|it| it.severity > Severity::Start)
+            .map(|it| (it.from, it.to));
+        let removals = faults.removals.values().flatten();
+        let removals = removals.map(|it| (it.from, it.to.saturating_add(NOTICE)));
+        faults.unrest = troubles.chain(removals).collect();
         faults
     }
 
-    fn worst(&self, process: Process, from: Time, to: Time) -> Option<Severity> {
-        let spans = self.spans.get(&process)?;
+    /// The process's spans that meet this time.
+    fn spans(&self, process: Process, from: Time, to: Time) -> impl Iterator<Item = &Span> {
+        let spans = self.spans.get(&process).map_or(&[][..], Vec::as_slice);
         let later = &spans[spans.partition_point(|span| span.to < from)..];
-        let overlapping = later.iter().take_while(|span| span.from <= to);
-        overlapping.map(|span| span.severity).max()
+        later.iter().take_while(move |span| span.from <= to)
+    }
+
+    fn removals(&self, victim: Process) -> impl Iterator<Item = &Removal<'a>> {
+        self.removals.get(&victim).into_iter().flatten()
+    }
+
+    fn worst(&self, process: Process, from: Time, to: Time) -> Option<Severity> {
+        self.spans(process, from, to)
+            .map(|span| span.severity)
+            .max()
     }
 
     /// Whether the process may have been without a working connection at some point in this time.
@@ -130,13 +150,23 @@ impl<'a> Faults<'a> {
     }
 
     pub(crate) fn disturbed_anyone(&self, from: Time, to: Time) -> bool {
-        self.spans.keys().any(|&it| self.disturbed(it, from, to))
-            || self.removals.iter().any(|it| it.overlaps(from, to))
+        self.unrest.meets(from, to)
+    }
+
+    pub(crate) fn unrest(&self) -> &Periods {
+        &self.unrest
     }
 
     /// Whether the process may have lost its leases or its session in this time.
     pub(crate) fn struck(&self, process: Process, from: Time, to: Time) -> bool {
         self.worst(process, from, to) == Some(Severity::Severe)
+    }
+
+    /// The times in which the process may have lost its leases or its session.
+    pub(crate) fn severe(&self, process: Process) -> Periods {
+        let spans = self.spans(process, Time::ZERO, Time::MAX);
+        let severe = spans.filter(|span| span.severity == Severity::Severe);
+        severe.map(|span| (span.from, span.to)).collect()
     }
 
     pub(crate) fn paused(&self, process: Process, from: Time, to: Time) -> bool {
@@ -147,8 +177,9 @@ impl<'a> Faults<'a> {
 
     /// The first moment from `time` at which the process is surely undisturbed.
     pub(crate) fn recovered(&self, process: Process, time: Time) -> Time {
-        let spans = self.spans.get(&process).into_iter().flatten();
-        let around = spans.filter(|span| span.from <= time && span.severity > Severity::Start);
+        let around = self
+            .spans(process, time, time)
+            .filter(|span| span.severity > Severity::Start);
         around.map(|span| span.to).fold(time, Time::max)
     }
 
@@ -160,13 +191,21 @@ impl<'a> Faults<'a> {
         from: Time,
         to: Time,
     ) -> bool {
-        self.removals.iter().any(|removal| {
-            let noticed = self.recovered(process, removal.to.saturating_add(NOTICE));
-            removal.victim == process
-                && path.is_none_or(|path| path == removal.path)
-                && removal.from <= to
-                && from <= noticed.saturating_add(self.conditions.promptly)
+        self.removals(process).any(|removal| {
+            path.is_none_or(|path| path == removal.path) && self.is_felt(removal, process, from, to)
         })
+    }
+
+    fn is_felt(&self, removal: &Removal<'_>, victim: Process, from: Time, to: Time) -> bool {
+        let noticed = || self.recovered(victim, removal.to.saturating_add(NOTICE));
+        removal.from <= to && from <= noticed().saturating_add(self.conditions.promptly)
+    }
+
+    /// Whether a fault may have ended the lease of this holder, by `to`.
+    pub(crate) fn ended_lease(&self, call: &Call<'_>, to: Time) -> bool {
+        let is_cause =
+            |it: &Removal<'_>| it.may_hit(call) && self.is_felt(it, call.process, call.since, to);
+        self.struck(call.process, call.since, to) || self.removals(call.process).any(is_cause)
     }
 
     /// Whether the call may have lost its node or its lease, by `to`.
@@ -182,21 +221,23 @@ impl<'a> Faults<'a> {
             let in_time = removal.to.saturating_add(NOTICE);
             let was_away = self.disturbed(call.process, removal.from, in_time);
             let noticed = self.recovered(call.process, in_time).saturating_add(NOTICE);
-            removal.victim == call.process
-                && removal.path == call.path
-                && removal.from <= held_until
-                && match (was_away, removal.is_eviction) {
-                    (true, _) => held_until <= noticed,
-                    (false, is_eviction) => !is_eviction && held_until <= in_time,
-                }
+            if was_away {
+                return held_until <= noticed;
+            }
+            removal.evicted.is_none() && held_until <= in_time
         };
-        self.removals.iter().filter(excuses).map(|it| it.from).min()
+        let removals = self.removals(call.process);
+        let earlier = removals.filter(|it| it.from <= held_until && it.may_hit(call));
+        earlier.filter(excuses).map(|it| it.from).min()
     }
 }
 
 impl Removal<'_> {
-    fn overlaps(&self, from: Time, to: Time) -> bool {
-        self.from <= to && from <= self.to.saturating_add(NOTICE)
+    /// Only an exclusive holder's token surely names the one node that it has had. Permits have
+    /// several, and the eviction of a writer reaches the reader that it has become.
+    fn may_hit(&self, holder: &Call<'_>) -> bool {
+        let is_another = holder.is_exclusive() && self.evicted.is_some_and(|it| it != holder.token);
+        self.path == holder.path && !is_another
     }
 }
 

@@ -41,6 +41,8 @@ pub enum What {
     Saw { call: CallId, value: Value },
     /// Recorded before the write, which replaces what the call saw.
     Writing { call: CallId, value: Value },
+    /// The holder will not finish: it is about to panic, or it waits to be killed.
+    Abandoned { call: CallId },
     /// The call has failed, or has returned and its guard has been unlocked. `Ok(true)` is from a
     /// sleeper that was woken, a barrier's leader, or an eviction that found its contender.
     Ended {
@@ -61,6 +63,8 @@ pub enum What {
     Expired { token: u64 },
     /// A node or a watch that was still there, long after the last call and the last fault.
     Leftover(String),
+    /// Something that no fault excuses, such as a panic of the library.
+    Surprise(String),
 }
 
 /// A stored value. The initial one is the default.
@@ -159,6 +163,7 @@ impl What {
             | What::Lapsed { call }
             | What::Saw { call, .. }
             | What::Writing { call, .. }
+            | What::Abandoned { call }
             | What::Ended { call, .. } => Some(call),
             _ => None,
         }

@@ -8,8 +8,12 @@
 mod calls;
 mod faults;
 mod history;
+mod periods;
 mod rules;
+#[cfg(test)]
+mod tests;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -58,14 +62,38 @@ pub fn check(events: &[Event], conditions: Conditions) -> Vec<Violation> {
     violations
 }
 
+/// The share of the processes' time, from 0 to 1, in which no fault could have cost them a lease or
+/// a session. For the rest, [`check`] has to accept most errors and warnings.
+///
+/// A process's time runs from its first event to the beginning of its last call.
+pub fn strict_share(events: &[Event], conditions: Conditions) -> f64 {
+    let faults = Faults::new(events, &[], conditions);
+    let mut lives = BTreeMap::new();
+    for event in events {
+        let (_, last) = lives.entry(event.process).or_insert((event.at, event.at));
+        if matches!(event.what, What::Began { .. }) {
+            *last = event.at;
+        }
+    }
+    let (mut strict, mut all) = (Duration::ZERO, Duration::ZERO);
+    for (process, (first, last)) in lives {
+        all += last - first;
+        for (from, to) in faults.severe(process).gaps(first, last) {
+            strict += to - from;
+        }
+    }
+    strict.div_duration_f64(all.max(Duration::from_nanos(1)))
+}
+
 impl Violation {
     /// The faults and the last `count` other events that led up to this, one to a line.
     pub fn lead_up(&self, events: &[Event], count: usize) -> String {
         let calls = calls::assemble(events);
-        let is_on_path = |id: CallId| {
-            let call = calls.iter().find(|call| call.id == id);
-            call.is_some_and(|call| self.path.as_deref().is_none_or(|path| path == call.path))
-        };
+        let on_path = calls
+            .iter()
+            .filter(|call| self.path.as_deref().is_none_or(|path| path == call.path));
+        let on_path = BTreeSet::from_iter(on_path.map(|call| call.id));
+        let is_on_path = |id: CallId| on_path.contains(&id);
         let mut left = count;
         let mut lines = Vec::new();
         for event in events.iter().rev() {

@@ -9,19 +9,24 @@ use crate::{Run, Violation};
 
 /// What guarantee 5 allows a call after its deadline, at most.
 const GRACE: Duration = Duration::from_millis(100);
+/// What it allows a request of a call that may not wait, beside its round trips.
+const ONE_TRY: Duration = Duration::from_millis(500);
 
 pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) {
-    for call in calls {
+    for call in calls.iter() {
         if call.ended == Time::MAX {
             let last = run.events.last().map_or(call.began, |event| event.at);
             found.push(call.violation(last, "never ended"));
             continue;
         }
-        if let Some(lapsed) = call.lapsed.filter(|&it| !run.faults.cost(call, it)) {
+        if let Some(lapsed) = call.lapsed.filter(|&it| !run.faults.ended_lease(call, it)) {
             found.push(call.violation(lapsed, "lost its lease for no reason"));
         }
         if let Some(failure) = call.failure().filter(|it| !explains(run, calls, call, it)) {
             found.push(call.violation(call.ended, format_args!("got {failure:?} for no reason")));
+        }
+        if call.lapsed.is_some() && call.is_ok() && must_report_a_loss(calls, call) {
+            found.push(call.violation(call.ended, "was not told of its loss"));
         }
         if call.want == Want::Forbidden && call.is_ok() {
             found.push(call.violation(call.ended, "was not refused"));
@@ -32,7 +37,22 @@ pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>
     }
 }
 
+/// A hold that ends in a panic or in a condvar's wait has no result of its own, and a once-lock
+/// starts over.
+fn must_report_a_loss(calls: &Calls<'_>, call: &Call<'_>) -> bool {
+    let mut around = calls.around(call.began, call.ended);
+    let may_sleep = around
+        .any(|it| it.process == call.process && it.limit == Limit::Part && it.began > call.began);
+    !call.is_abandoned && !may_sleep && call.want != Want::Once
+}
+
 fn is_late(run: &Run<'_>, call: &Call<'_>) -> bool {
+    if matches!(call.limit, Limit::NoWait | Limit::Timeout(Duration::ZERO)) {
+        let due = call.began + ONE_TRY + run.conditions.promptly;
+        return call.want != Want::Sleep
+            && due < call.returned()
+            && !run.faults.disturbed(call.process, call.began, due);
+    }
     let (Limit::Timeout(time) | Limit::Cancel(time)) = call.limit else {
         return false;
     };
@@ -61,7 +81,8 @@ fn explains(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>, failure: &Failure
             may_be_lost && faults.disturbed(call.process, call.began, call.ended)
         }
         (Failure::Unavailable, _) => is_struck,
-        (Failure::Poisoned, _) => may_be_poisoned(run, calls, call),
+        // The rules of poison judge this.
+        (Failure::Poisoned, _) => true,
         (Failure::PermissionDenied, _) => call.want == Want::Forbidden,
         (Failure::WouldBlock, Limit::NoWait) => had_obstacle(run, calls, call),
         (Failure::TimedOut, Limit::Timeout(time)) | (Failure::Cancelled, Limit::Cancel(time)) => {
@@ -77,7 +98,7 @@ fn explains(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>, failure: &Failure
 /// Whether anything may have been in the call's way when it gave up.
 fn had_obstacle(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool {
     let promptly = run.conditions.promptly;
-    let is_in_the_way = |other: &&Call<'_>| {
+    let is_in_the_way = |other: &Call<'_>| {
         // A node outlasts a batched or a failed call a little, and any call under a fault.
         let lingers = if other.is_batched() {
             run.conditions.slice + promptly
@@ -93,41 +114,30 @@ fn had_obstacle(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool {
     };
     !call.contends()
         || run.faults.disturbed(call.process, call.began, call.ended)
-        || calls.iter().any(is_in_the_way)
-}
-
-/// Whether a robust holder may have failed to finish since the poison was last cleared.
-fn may_be_poisoned(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool {
-    let clears = calls
-        .iter()
-        .filter(|it| it.want == Want::ClearPoison && it.is_ok());
-    let cleared = clears
-        .filter(|it| it.ended < call.began)
-        .map(|it| it.began)
-        .max();
-    calls.iter().any(|earlier| {
-        let released = earlier
-            .ended
-            .saturating_add(run.conditions.slice + run.conditions.promptly);
-        matches!(
-            earlier.want,
-            Want::Exclusive {
-                is_robust: true,
-                ..
-            }
-        ) && earlier.began < call.ended
-            && cleared < Some(run.faults.recovered(earlier.process, released))
-            && run.faults.cost(earlier, released)
-    })
+        || calls.around(call.began, call.ended).any(is_in_the_way)
 }
 
 pub(super) fn check_warnings_and_leftovers(run: &Run<'_>, found: &mut Vec<Violation>) {
+    let is_refused = |call: &&Call<'_>| {
+        matches!(
+            call.failure(),
+            Some(Failure::Poisoned | Failure::PermissionDenied)
+        )
+    };
+    let logging = run
+        .calls
+        .iter()
+        .filter(|call| is_refused(call) || call.is_abandoned);
+    let logging = &Calls::new(run, logging.collect());
     for event in run.events {
         let what = match &event.what {
-            What::Warned(text) if !explains_warning(run, event.process, event.at, text) => {
+            What::Warned(text)
+                if !explains_warning(run, logging, event.process, event.at, text) =>
+            {
                 format!("p{} warned for no reason: {text}", event.process)
             }
             What::Leftover(what) => format!("{what} was left behind"),
+            What::Surprise(what) => format!("p{} was surprised: {what}", event.process),
             _ => continue,
         };
         let (at, path) = (event.at, None);
@@ -135,20 +145,22 @@ pub(super) fn check_warnings_and_leftovers(run: &Run<'_>, found: &mut Vec<Violat
     }
 }
 
-fn explains_warning(run: &Run<'_>, process: u32, at: Time, text: &str) -> bool {
+/// `logging` are the calls that log their own error or panic, which has been judged as that.
+fn explains_warning(
+    run: &Run<'_>,
+    logging: &Calls<'_>,
+    process: u32,
+    at: Time,
+    text: &str,
+) -> bool {
     const OF_THE_CONNECTION: [&str; 3] = [
         "lost the connection",
         "no ZooKeeper server answers: ",
         "owned without knowing of it",
     ];
-    // A call logs its own error, which has been judged as that.
     let is_of_a_call = |call: &Call<'_>| {
         call.process == process
-            && (call.began..=call.ended + run.conditions.promptly).contains(&at)
-            && matches!(
-                call.failure(),
-                Some(Failure::Poisoned | Failure::PermissionDenied)
-            )
+            && at <= call.ended.saturating_add(run.conditions.promptly)
             && text.starts_with(call.path)
     };
     // A guard that has lost its lease may be dropped, or be waited for, long afterwards.
@@ -157,9 +169,5 @@ fn explains_warning(run: &Run<'_>, process: u32, at: Time, text: &str) -> bool {
     (is_of_the_connection && run.faults.disturbed(process, at, at))
         || run.faults.struck(process, since, at)
         || run.faults.removed(process, None, since, at)
-        || run
-            .calls
-            .iter()
-            .filter(|call| call.ended != Time::MAX)
-            .any(is_of_a_call)
+        || logging.around(at, at).any(is_of_a_call)
 }

@@ -1,6 +1,7 @@
 //! Exclusion, permits, tokens, and the finality of a loss.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::Calls;
 use crate::calls::Call;
@@ -9,7 +10,11 @@ use crate::{Run, Violation};
 
 /// A time in which a lease was surely held, and the contract gives it no excuse for a rival.
 pub(super) fn held(run: &Run<'_>, call: &Call<'_>) -> Option<(Time, Time)> {
-    let (from, until) = (call.granted?, call.held_until?);
+    let (granted, until) = (call.granted?, call.held_until?);
+    // A `save` or a downgrade leaves no gap for a rival.
+    let from = call
+        .took_over
+        .map_or(granted, |it| it + Duration::from_nanos(1));
     let until = run.faults.unaware_from(call).unwrap_or(until);
     (from <= until).then_some((from, until))
 }
@@ -43,27 +48,36 @@ pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>
         if call.is_exclusive()
             && let Some(last) = last_exclusive.replace(call)
         {
-            let may_repeat =
-                call.process == last.process && (call.is_batched() || call.is_continued());
+            let may_repeat = call.process == last.process
+                && (call.is_continued() || (call.is_batched() && last.is_batched()));
             if call.token < last.token || (call.token == last.token && !may_repeat) {
                 found.push(call.violation(from, format_args!("has no larger token than {last}")));
             }
         }
     }
-    for call in calls {
+    let mut by_token = BTreeMap::<u64, Vec<&Call<'_>>>::new();
+    for call in calls.iter() {
+        by_token.entry(call.token).or_default().push(call);
+    }
+    for call in calls.iter() {
         if let Some(lapsed) = call.lapsed.filter(|&it| Some(it) < call.held_until) {
             found.push(call.violation(lapsed, "got its lease back"));
         }
-        check_eviction(run, call, calls, found);
+        check_eviction(run, call, &by_token, found);
     }
 }
 
 /// Once `evict` has returned true, a contender that could be reached holds nothing.
-fn check_eviction(run: &Run<'_>, evict: &Call<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) {
+fn check_eviction(
+    run: &Run<'_>,
+    evict: &Call<'_>,
+    by_token: &BTreeMap<u64, Vec<&Call<'_>>>,
+    found: &mut Vec<Violation>,
+) {
     let (Want::Evict { token, .. }, Some(Ok(true))) = (evict.want, evict.outcome) else {
         return;
     };
-    for call in calls.iter().filter(|call| call.token == token) {
+    for call in by_token.get(&token).into_iter().flatten() {
         if let Some((_, until)) = held(run, call).filter(|&(_, until)| until > evict.ended) {
             found.push(call.violation(until, format_args!("outlasts its eviction by {evict}")));
         }

@@ -15,20 +15,21 @@ pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>
 
 /// A sleeper that saw an earlier value than a notifier wrote had registered before the notification.
 fn check_wake_ups(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) {
-    let sleepers = || calls.iter().filter(|call| call.want == Want::Sleep);
-    for sleeper in sleepers().filter(|call| call.outcome == Some(&Ok(false))) {
+    let sleepers = calls.iter().filter(|call| call.want == Want::Sleep);
+    for sleeper in sleepers.filter(|call| call.outcome == Some(&Ok(false))) {
         let Limit::Timeout(timeout) = sleeper.limit else {
             continue;
         };
         // Its clock may run fast.
         let deadline = sleeper.began + timeout * 19 / 20;
-        let is_missed = |notifier: &&&Call<'_>| {
+        let is_missed = |notifier: &&Call<'_>| {
             let Want::Notify { is_all } = notifier.want else {
                 return false;
             };
             // It may have gone to another, or be waiting for one that has died to expire.
-            let may_have_taken_it = |other: &&Call<'_>| {
-                other.began < notifier.ended
+            let may_have_taken_it = |other: &Call<'_>| {
+                other.want == Want::Sleep
+                    && other.began < notifier.ended
                     && notifier.began < run.faults.recovered(other.process, other.ended)
                     && other.id != sleeper.id
             };
@@ -41,9 +42,12 @@ fn check_wake_ups(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) 
                     deadline - run.conditions.promptly,
                     deadline,
                 )
-                && (is_all || !sleepers().any(may_have_taken_it))
+                && (is_all
+                    || !calls
+                        .around(notifier.began, notifier.ended)
+                        .any(may_have_taken_it))
         };
-        if let Some(notifier) = calls.iter().find(is_missed) {
+        if let Some(notifier) = calls.around(sleeper.began, deadline).find(is_missed) {
             found.push(sleeper.violation(sleeper.ended, format_args!("slept through {notifier}")));
         }
     }

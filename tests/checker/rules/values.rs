@@ -21,7 +21,7 @@ pub(super) fn check(
 
     // Each value that was known to be durable, with when and to whom.
     let mut known = Vec::new();
-    for &call in calls {
+    for &call in calls.iter() {
         if let Some(value) = call.wrote.filter(|_| call.is_ok()) {
             known.push((call.ended, value, call));
         }
@@ -59,6 +59,10 @@ pub(super) fn check(
                 let what = format_args!("was told {failure:?}, but {witness} shows its write");
                 found.push(writer.violation(time.max(writer.ended), what));
             }
+            // A once-lock starts over, and then writes under a new lease.
+            if writer.lapsed.is_some() && writer.want != Want::Once {
+                found.push(writer.violation(time, "has written after it lost its lease"));
+            }
             value = writer.saw.unwrap_or_default();
         }
     }
@@ -78,7 +82,7 @@ fn check_freshness(
         newest
     });
     let newest_so_far: Vec<_> = newest_so_far.collect();
-    for call in calls {
+    for call in calls.iter() {
         let Some(saw) = call.saw else { continue };
         let as_of = match call.want {
             Want::Sleep | Want::Notify { .. } => continue,

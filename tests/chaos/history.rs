@@ -1,269 +1,154 @@
-//! What a run records: one file of JSON lines per process, on a clock that they all share.
+//! The history: a file of JSON lines for each process, on the machine's monotonic clock.
 
-use std::collections::HashMap;
-use std::fmt;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use checker::{CallId, Event, Fault, Process, Time, What};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Fault, Workload};
+use crate::workload::Recorder;
 
-/// Microseconds on the machine's monotonic clock, which runs on while a process is stopped.
-pub type Time = u64;
+/// Leaves room for the calls of a process in the low digits of their ids.
+const CALLS_PER_PROCESS: u64 = 10_000_000;
 
-pub fn now() -> Time {
-    let time = clock_gettime(ClockId::Monotonic);
-    time.tv_sec as Time * 1_000_000 + time.tv_nsec as Time / 1_000
+fn monotonic() -> Duration {
+    clock_gettime(ClockId::Monotonic).try_into().unwrap()
 }
 
-pub const fn micros(duration: Duration) -> Time {
-    duration.as_micros() as Time
+/// Where the history of one run is kept, and when the run began.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Archive {
+    pub directory: PathBuf,
+    start: Duration,
 }
 
-/// A process and one of its threads. A process that replaces a killed one has a new number.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-pub struct Actor(pub u32, pub u32);
+impl Archive {
+    pub fn create(seed: u64) -> Archive {
+        let start = monotonic();
+        let name = format!("chaos-seed-{seed}-{}", start.as_micros());
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        fs::create_dir_all(&directory).unwrap();
+        Archive { directory, start }
+    }
 
-impl Actor {
-    /// The test itself, which injects the faults.
-    pub const DIRECTOR: Actor = Actor(0, 0);
+    /// A new file of the process, to which any of its threads may add a line.
+    pub fn file(&self, process: Process, extension: &str) -> File {
+        let path = self.directory.join(format!("{process}.{extension}"));
+        File::options()
+            .append(true)
+            .create_new(true)
+            .open(path)
+            .unwrap()
+    }
 
-    pub fn process(self) -> u32 {
-        self.0
+    pub fn journal(&self, process: Process) -> Journal {
+        Journal {
+            file: Arc::new(self.file(process, "jsonl")),
+            process,
+            start: self.start,
+            last_id: Arc::new(AtomicU64::new(u64::from(process) * CALLS_PER_PROCESS)),
+        }
     }
 }
 
-impl fmt::Display for Actor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "process {} thread {}", self.0, self.1)
+/// The file of one process. Each event is one unbuffered write, so SIGKILL loses none that was
+/// recorded, and a thread that is stopped holds up no other.
+#[derive(Clone)]
+pub struct Journal {
+    file: Arc<File>,
+    process: Process,
+    start: Duration,
+    last_id: Arc<AtomicU64>,
+}
+
+impl Journal {
+    pub fn note(&self, what: What) {
+        self.record(self.now(), what);
     }
-}
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-pub enum Mode {
-    Exclusive,
-    /// Exclusive, on a lock whose tokens repeat within a batch.
-    Batched,
-    Shared,
-    Permits(usize),
-}
-
-/// A guard. `asked` was read before the call that gave it, and `from` after.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Grant {
-    pub lock: String,
-    pub mode: Mode,
-    pub token: u64,
-    pub asked: Time,
-    pub from: Time,
-}
-
-/// What the caller was told about its write.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-pub enum Outcome {
-    Acknowledged,
-    Refused,
-    Unknown,
-}
-
-/// An effect is announced before it starts and confirmed after it ends, so a kill can only turn
-/// a known outcome into an unknown one.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub enum Event {
-    /// `is_held()` returned true, and the record's time was read before the call. Loss is final,
-    /// so the lease was held from the grant to that time, wherever a pause fell.
-    Held(Grant),
-    /// `is_held()` returned false under a guard of this lock.
-    Lapsed(String),
-
-    /// About to add one to the value `read`.
-    Adding {
-        counter: String,
-        read: u64,
-    },
-    /// Settles this actor's last `Adding`.
-    Added(Outcome),
-    /// A reader that asked at `asked` found this value.
-    Saw {
-        counter: String,
-        value: u64,
-        asked: Time,
-    },
-    /// The value once every worker has retired.
-    Total {
-        counter: String,
-        value: u64,
-    },
-
-    /// The balance of every account, read while nobody could change one.
-    Audited(Vec<i64>),
-    /// About to evict the contender with this token.
-    Evicting {
-        token: u64,
-    },
-
-    /// About to return this value from a once-lock's closure.
-    Proposed {
-        cell: String,
-        value: String,
-    },
-    Got {
-        cell: String,
-        value: String,
-    },
-
-    /// About to wait at the barrier.
-    Arriving,
-    Passed,
-    GaveUp,
-
-    /// Granted the robust lock, and has not yet cleared its poison.
-    Entered {
-        token: u64,
-        poisoned: bool,
-    },
-    /// About to unlock the robust lock in good order.
-    Leaving,
-
-    Joined(Workload),
-    /// Finished one turn of the workload with success.
-    Done(Workload),
-    Retired,
-
-    Injected {
+    /// Records a fault that has lasted until now.
+    pub fn note_fault(
+        &self,
         fault: Fault,
-        target: String,
-    },
-    Healed {
-        target: String,
-    },
-    /// The process has been killed and reaped.
-    Killed(u32),
-    /// Every fault is over, and no other will follow.
-    Calm,
-    /// A node or a watch that outlasted the work.
-    Leftover(String),
-    /// An error, a panic or an answer that no fault excuses.
-    Surprise(String),
-    /// A line of the library's log, for whoever reads a failed history.
-    Log(String),
+        victim: Option<Process>,
+        from: Time,
+        description: String,
+    ) {
+        self.note(What::Fault {
+            fault,
+            victim,
+            from,
+            description,
+        });
+    }
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Record(pub Time, pub Actor, pub Event);
-
-/// An empty directory under `target`, for one run.
-pub fn new_directory(label: &str) -> PathBuf {
-    let name = format!("chaos-{label}-{}", now());
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    fs::create_dir_all(&directory).unwrap();
-    directory
-}
-
-/// The file of one process.
-pub struct Recorder(File);
-
-impl Recorder {
-    pub fn create(directory: &Path, process: u32) -> Recorder {
-        let path = directory.join(format!("{process}.jsonl"));
-        Recorder(
-            File::options()
-                .create_new(true)
-                .append(true)
-                .open(path)
-                .unwrap(),
-        )
+impl Recorder for Journal {
+    fn now(&self) -> Time {
+        monotonic() - self.start
     }
 
-    /// One unbuffered write, so that the record survives a kill once this returns.
-    pub fn write(&self, record: &Record) {
-        let mut line = serde_json::to_vec(record).unwrap();
+    fn record(&self, at: Time, what: What) {
+        let process = self.process;
+        let mut line = serde_json::to_vec(&Event { at, process, what }).unwrap();
         line.push(b'\n');
-        (&self.0).write_all(&line).unwrap();
+        (&*self.file).write_all(&line).unwrap();
     }
 
-    pub fn note(&self, actor: Actor, event: Event) {
-        self.write(&Record(now(), actor, event));
+    fn fresh_id(&self) -> CallId {
+        self.last_id.fetch_add(1, Relaxed) + 1
     }
 }
 
-/// Reads the files of a run as they grow.
+/// Reads the journals, even while they grow.
 pub struct History {
     directory: PathBuf,
-    /// Each file, and what it holds past its last complete line.
-    tails: HashMap<PathBuf, (File, Vec<u8>)>,
-    records: Vec<Record>,
+    /// Each journal, and the start of a line that is not whole yet.
+    files: BTreeMap<PathBuf, (File, Vec<u8>)>,
+    events: Vec<Event>,
 }
 
 impl History {
-    pub fn new(directory: &Path) -> History {
+    pub fn new(archive: &Archive) -> History {
         History {
-            directory: directory.to_owned(),
-            tails: HashMap::new(),
-            records: Vec::new(),
+            directory: archive.directory.clone(),
+            files: BTreeMap::new(),
+            events: Vec::new(),
         }
     }
 
-    /// Every complete record so far, in order of time.
-    pub fn read(&mut self) -> &[Record] {
+    /// Returns the events that are new since the last call. Those of one process are in order.
+    pub fn read_on(&mut self) -> &[Event] {
+        let known = self.events.len();
         for entry in fs::read_dir(&self.directory).unwrap() {
-            let tail = self.tails.entry(entry.unwrap().path());
-            let (file, bytes) =
-                tail.or_insert_with_key(|path| (File::open(path).unwrap(), Vec::new()));
-            file.read_to_end(bytes).unwrap();
-            let complete = bytes
-                .iter()
-                .rposition(|&byte| byte == b'\n')
-                .map_or(0, |last| last + 1);
-            let records = serde_json::Deserializer::from_slice(&bytes[..complete]).into_iter();
-            self.records
-                .extend(records.map(|record| -> Record { record.unwrap() }));
-            *bytes = bytes.split_off(complete);
-        }
-        self.records.sort_by_key(|record| record.0);
-        &self.records
-    }
-
-    /// Waits until the records satisfy `holds`. False if `patience` runs out first.
-    pub fn awaits(&mut self, patience: Duration, holds: impl Fn(&[Record]) -> bool) -> bool {
-        let deadline = now() + micros(patience);
-        while !holds(self.read()) {
-            if now() > deadline {
-                return false;
+            let path = entry.unwrap().path();
+            if path.extension().is_none_or(|it| it != "jsonl") {
+                continue;
             }
-            thread::sleep(Duration::from_millis(200));
+            let open = |path: &PathBuf| (File::open(path).unwrap(), Vec::new());
+            let (file, bytes) = self.files.entry(path).or_insert_with_key(open);
+            file.read_to_end(bytes).unwrap();
+            let whole = bytes
+                .iter()
+                .rposition(|&it| it == b'\n')
+                .map_or(0, |at| at + 1);
+            let events = serde_json::Deserializer::from_slice(&bytes[..whole]).into_iter::<Event>();
+            self.events.extend(events.map(Result::unwrap));
+            *bytes = bytes.split_off(whole);
         }
-        true
+        &self.events[known..]
     }
-}
 
-#[test]
-fn a_line_counts_only_once_it_is_complete() {
-    let directory = new_directory("torn");
-    let (one, two) = (
-        Recorder::create(&directory, 1),
-        Recorder::create(&directory, 2),
-    );
-    let mut history = History::new(&directory);
-    let mut times = || {
-        history
-            .read()
-            .iter()
-            .map(|record| record.0)
-            .collect::<Vec<_>>()
-    };
-
-    one.write(&Record(30, Actor(1, 1), Event::Arriving));
-    two.write(&Record(10, Actor(2, 1), Event::Arriving));
-    (&two.0).write_all(b"[20,[2,1],\"Pas").unwrap();
-    assert_eq!(times(), [10, 30]);
-
-    (&two.0).write_all(b"sed\"]\n").unwrap();
-    assert_eq!(times(), [10, 20, 30]);
-    fs::remove_dir_all(directory).unwrap();
+    /// Every event, in the order of their times.
+    pub fn finish(mut self) -> Vec<Event> {
+        self.read_on();
+        self.events.sort_by_key(|event| event.at);
+        self.events
+    }
 }

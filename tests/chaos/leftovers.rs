@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 use zklock::testing::Cluster;
 
 use crate::common::{Observer, PATIENCE};
-use crate::plan::ROOT;
+use crate::plan::{FORBIDDEN, ROOT};
 
 /// What is still there after background clean-up has had its time.
 pub fn lasting(cluster: &Cluster, observer: &Observer, dead: &[String]) -> Vec<String> {
     let deadline = Instant::now() + PATIENCE;
     loop {
-        let mut found = strays(&observer.descendants(ROOT), dead);
+        let mut nodes = observer.descendants(ROOT);
+        nodes.retain(|node| node != FORBIDDEN);
+        let mut found = strays(&nodes, dead);
         found.extend(watches(cluster).expect("every server serves"));
         if found.is_empty() || Instant::now() > deadline {
             return found;
@@ -43,7 +45,7 @@ fn strays(all: &[String], dead: &[String]) -> Vec<String> {
         .iter()
         .enumerate()
         .filter(|&(index, node)| !lasts(node) && !is_parent(index, node));
-    stray.map(|(_, node)| format!("node {node}")).collect()
+    stray.map(|(_, node)| format!("the node {node}")).collect()
 }
 
 /// `None` while some server does not serve.
@@ -77,7 +79,7 @@ fn contenders_and_empty_directories_are_strays() {
     ];
     assert_eq!(
         strays(&tree.map(String::from), &[]),
-        ["node /a/_c_1-lock-0", "node /b"]
+        ["the node /a/_c_1-lock-0", "the node /b"]
     );
 }
 
@@ -85,5 +87,5 @@ fn contenders_and_empty_directories_are_strays() {
 fn a_receipt_may_stay_only_if_its_party_was_killed() {
     let tree = ["/a", "/a/_passed-_c_1-party3-", "/a/_passed-_c_2-party3-"];
     let found = strays(&tree.map(String::from), &["_c_1-party3-".into()]);
-    assert_eq!(found, ["node /a/_passed-_c_2-party3-"]);
+    assert_eq!(found, ["the node /a/_passed-_c_2-party3-"]);
 }

@@ -1,18 +1,19 @@
-//! Every primitive at once, in six processes on three servers, under random faults.
+//! Every primitive at once, in seven processes on three servers, under random faults.
 //!
-//! The workers record a history, and the rules in `check` judge it. `ZKLOCK_CHAOS_SEED` fixes the
-//! faults and the workers' choices, though not their timing. `ZKLOCK_CHAOS_SECONDS` says how long
-//! faults go on, and `ZKLOCK_CHAOS_LOG` how much of the library's log the history keeps (`warn`).
+//! The workers run the workload of the simulation, and its checker judges what they record.
+//! `ZKLOCK_CHAOS_SEED` fixes the faults and the workers' choices, though not their timing.
+//! `ZKLOCK_CHAOS_SECONDS` says how long the run lasts at least. `ZKLOCK_CHAOS_LOG`, such as `debug`,
+//! keeps that much of the library's log beside the history.
 //!
 //! ```text
 //! ZKLOCK_CHAOS_SECONDS=1800 cargo test --test chaos under_random_faults -- --nocapture
 //! ```
-#![cfg(unix)]
+// Only Linux lets a test stop one thread of a child.
+#![cfg(target_os = "linux")]
+#![forbid(unsafe_code)]
 
 use kit::common;
 
-mod broken;
-mod check;
 mod faults;
 mod fleet;
 mod history;
@@ -20,11 +21,20 @@ mod leftovers;
 mod plan;
 mod report;
 mod run;
+mod session;
+mod stalls;
 mod worker;
+#[path = "../workload/mod.rs"]
+mod workload;
 
 use std::str::FromStr;
 use std::time::Duration;
 use std::{env, fs};
+
+use history::Archive;
+
+/// How many events a failure shows.
+const EVENTS: usize = 40;
 
 fn setting<T: FromStr>(name: &str) -> Option<T> {
     let text = env::var(name).ok()?;
@@ -37,27 +47,29 @@ fn setting<T: FromStr>(name: &str) -> Option<T> {
 #[test]
 fn every_guarantee_holds_under_random_faults() {
     if let Some(parent) = common::parent() {
-        return worker::serve(&parent);
+        return worker::serve(Box::leak(Box::new(parent)));
     }
     let seed = setting("ZKLOCK_CHAOS_SEED").unwrap_or_else(|| fastrand::u64(..1_000_000));
     let length = Duration::from_secs(setting("ZKLOCK_CHAOS_SECONDS").unwrap_or(20));
-    let directory = history::new_directory(&format!("seed-{seed}"));
-    let whence = format!("seed {seed}, history in {}", directory.display());
+    let archive = Archive::create(seed);
+    let whence = format!("seed {seed}, history in {}", archive.directory.display());
     println!("{whence}");
 
-    let mut history = run::run(seed, length, &directory);
-    let records = history.read();
-    report::print(records);
-
-    let mut violations = check::safety(records);
-    violations.extend(check::progress::check(records));
-    for violation in violations.iter().take(40) {
-        println!("{:?}: {}", violation.rule, violation.detail);
+    let events = run::run(seed, length, &archive);
+    let violations = checker::check(&events, plan::CONDITIONS);
+    if let Some(first) = violations.first() {
+        let lines = Vec::from_iter(events.iter().map(|event| format!("{event}\n")));
+        fs::write(archive.directory.join("history.txt"), lines.concat()).unwrap();
+        println!("{}\n", first.lead_up(&events, EVENTS));
     }
+    for violation in violations.iter().take(EVENTS) {
+        println!("VIOLATION {violation}");
+    }
+    report::print(&events);
     assert!(
         violations.is_empty(),
         "{} violations; {whence}",
         violations.len()
     );
-    fs::remove_dir_all(directory).unwrap();
+    fs::remove_dir_all(archive.directory).unwrap();
 }

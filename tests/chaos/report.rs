@@ -1,83 +1,41 @@
 //! The figures of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::check::evictions::Evictions;
-use crate::check::{counters, leases};
-use crate::history::{Event, Record};
+use checker::{Event, What};
 
-fn tally<K: Ord>(keys: impl Iterator<Item = K>) -> BTreeMap<K, usize> {
-    let mut counts = BTreeMap::new();
-    keys.for_each(|key| *counts.entry(key).or_default() += 1);
-    counts
-}
+use crate::plan::CONDITIONS;
+use crate::stalls::Extent;
 
-pub fn print(records: &[Record]) {
-    let events = || records.iter().map(|record| &record.2);
-    let seconds = (records[records.len() - 1].0 - records[0].0) / 1_000_000;
-    println!("{} records over {seconds} s", records.len());
-
-    let faults = tally(events().filter_map(|event| match event {
-        Event::Injected { fault, .. } => Some(fault),
-        _ => None,
-    }));
-    println!("{} faults: {faults:?}", faults.values().sum::<usize>());
-
-    let turns = tally(events().filter_map(|event| match event {
-        Event::Done(workload) => Some(workload),
-        _ => None,
-    }));
-    println!("{} operations: {turns:?}", turns.values().sum::<usize>());
-
-    let locks = leases::holds(records);
-    let pairs = locks.values().flat_map(|holds| holds.windows(2));
-    println!(
-        "{} leases proven, {} on the token of the one before; {} poisonings found",
-        locks.values().map(Vec::len).sum::<usize>(),
-        pairs
-            .filter(|pair| pair[0].grant.token == pair[1].grant.token)
-            .count(),
-        events()
-            .filter(|event| matches!(event, Event::Entered { poisoned: true, .. }))
-            .count(),
-    );
-
-    let lost = tally(events().filter_map(|event| match event {
-        Event::Lapsed(lock) => lock.split('/').next(),
-        _ => None,
-    }));
-    println!(
-        "{} lost under a guard: {lost:?}",
-        lost.values().sum::<usize>()
-    );
-
-    let evictions = Evictions::of(records);
-    let evicted = Vec::from_iter(
-        locks
-            .values()
-            .flatten()
-            .filter(|hold| evictions.named(hold)),
-    );
-    println!(
-        "{} holders named in an eviction, {} of them within reach; {} audits of the accounts",
-        evicted.len(),
-        evicted
-            .iter()
-            .filter(|hold| !evictions.excuse(hold))
-            .count(),
-        events()
-            .filter(|event| matches!(event, Event::Audited(_)))
-            .count(),
-    );
-
-    let increments = counters::increments(records);
-    for event in events() {
-        if let Event::Total { counter, value } = event {
-            let all = increments.get(counter.as_str()).into_iter().flatten();
-            println!(
-                "{counter} counted {value}: {:?}",
-                tally(all.map(|one| one.outcome))
-            );
+pub fn print(events: &[Event]) {
+    let (mut faults, mut outcomes) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
+    let (mut stalls, mut leases, mut warnings, mut lost) = (0, 0, 0, BTreeSet::new());
+    for event in events {
+        match &event.what {
+            What::Fault { .. } if Extent::of(event).is_some_and(|it| it.is_measured) => stalls += 1,
+            What::Fault { description, .. } => {
+                let kind = description.split(' ').next().unwrap_or_default();
+                *faults.entry(kind).or_default() += 1;
+            }
+            What::Ended { outcome, .. } => {
+                let name = outcome
+                    .as_ref()
+                    .map_or_else(|it| format!("{it:?}"), |_| "Ok".into());
+                *outcomes.entry(name).or_default() += 1;
+            }
+            What::Granted { .. } => leases += 1,
+            What::Lapsed { call } => drop(lost.insert(call)),
+            What::Warned(_) => warnings += 1,
+            _ => {}
         }
     }
+    println!("faults: {faults:?}");
+    println!("calls: {outcomes:?}, and {warnings} warnings");
+    println!(
+        "{} s, {:.0}% of it strict, {stalls} stalls of the machine: {} faults, {leases} leases, {} of them lost under a guard",
+        events.last().map_or(0, |event| event.at.as_secs()),
+        100.0 * checker::strict_share(events, CONDITIONS),
+        faults.values().sum::<usize>(),
+        lost.len(),
+    );
 }

@@ -1,85 +1,75 @@
-//! A worker process: one client, and a thread for each workload.
+//! A worker process, and the test's end of it.
 
-mod locks;
+mod call;
+mod command;
+mod extras;
 mod log;
-mod runner;
-mod section;
-mod turns;
-mod values;
+mod threads;
 
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
 use std::thread;
+use std::time::{Duration, Instant};
 
-use fastrand::Rng;
+use checker::Process;
 use serde::{Deserialize, Serialize};
-use zklock::{Cancel, Client, ErrorKind, State};
 
-use crate::common::{Child, Parent, eventually};
-use crate::history::{Actor, Event, Recorder, Time};
-use crate::plan::{SESSION_TIMEOUT, Workload};
-use locks::Locks;
-use runner::Runner;
+use crate::common::{Child, Parent};
+use crate::history::Archive;
+use crate::stalls;
+pub use command::excuse_stalled_commands;
+
+/// What a worker says now and then while one of its holders is in a long stay.
+const LINGERING: &str = "lingering";
+const READY: &str = "ready";
 
 #[derive(Deserialize, Serialize)]
 pub struct Brief {
     pub servers: String,
-    pub directory: PathBuf,
-    pub process: u32,
+    pub archive: Archive,
+    pub process: Process,
     pub seed: u64,
-    pub workloads: Vec<Workload>,
-    pub trust: Trust,
-    pub writes: Writes,
+    pub role: Role,
+    pub is_robust: bool,
 }
 
-/// What tells a holder that it still has the lock.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub enum Trust {
-    Lease,
-    /// Broken on purpose: a guard is taken for proof.
-    Grant,
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+pub enum Role {
+    /// Runs the workload on a default client.
+    Default,
+    Direct,
+    /// Runs `zklock run`, again and again.
+    Command,
 }
 
-/// How a transfer writes its two accounts.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub enum Writes {
-    Together,
-    /// Broken on purpose: each guard is unlocked on its own.
-    OneByOne,
-}
-
+/// A worker repeats an order once it has carried it out.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub enum Order {
-    /// Stretch this share of the sections to that time, so that a fault finds holders.
-    Linger {
-        until: Time,
-        percent: u8,
-    },
-    /// Retire each thread after its next success, unless others need it for theirs.
-    Recover,
-    /// Finish the current turns. The client and the lock objects live on.
-    Retire,
+    /// Begin or cease to evict others, which counts as a fault.
+    Evict(bool),
+    /// Draw out every hold for this long, so that it lasts through a fault.
+    Linger(Duration),
+    /// Take a robust lock, and never let go of it.
+    AwaitDeath,
+    /// Finish the calls that are under way. The client and the lock objects live on.
+    Stop,
+    ReadEveryValue,
     AwaitConnection,
 }
-
-/// What a worker says when one of its holders begins to linger.
-pub const LINGERING: &str = "lingering";
 
 fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap()
 }
 
-/// The test's end of a worker.
 pub struct Worker {
-    pub process: u32,
+    pub process: Process,
     pub child: Child,
 }
 
 impl Worker {
-    /// Its threads are in the history when this returns.
+    /// It records when this returns, but may not be connected yet.
     pub fn spawn(brief: &Brief) -> Worker {
         let child = Child::spawn("worker", &[&json(brief)]);
-        child.expect("joined");
+        child.expect(READY);
         Worker {
             process: brief.process,
             child,
@@ -90,89 +80,39 @@ impl Worker {
         self.child.say(json(&order));
     }
 
-    pub fn await_obeyed(&self, order: Order) {
-        while self.child.hear() != json(&order) {}
+    pub fn has_obeyed(&self, order: Order, deadline: Instant) -> bool {
+        let hear = || {
+            self.child
+                .hear_within(deadline.saturating_duration_since(Instant::now()))
+        };
+        std::iter::from_fn(hear).any(|line| line == json(&order))
     }
-}
 
-/// The orders in force, and who gave them.
-struct Standing<'a> {
-    parent: &'a Parent,
-    linger_until: AtomicU64,
-    linger_percent: AtomicU8,
-    is_recovering: AtomicBool,
-    is_retired: AtomicBool,
-    retirement: Cancel,
+    /// Whether a holder has been in a long stay since this was last asked.
+    pub fn has_lingered(&self) -> bool {
+        self.child
+            .lines()
+            .try_iter()
+            .filter(|line| line == LINGERING)
+            .count()
+            > 0
+    }
 }
 
 /// Runs until the process is killed.
-pub fn serve(parent: &Parent) {
+pub fn serve(parent: &'static Parent) {
     let brief: Brief = serde_json::from_str(&parent.args[0]).unwrap();
-    let recorder = &*Box::leak(Box::new(Recorder::create(&brief.directory, brief.process)));
-    log::divert(recorder, Actor(brief.process, 0));
-    let threads = (1..)
-        .map(|thread| Actor(brief.process, thread))
-        .zip(&brief.workloads);
-    for (actor, &workload) in threads.clone() {
-        recorder.note(actor, Event::Joined(workload));
+    let journal = brief.archive.journal(brief.process);
+    log::divert(&brief, &journal);
+    let (watched, victim) = (journal.clone(), Some(brief.process));
+    thread::spawn(move || stalls::watch_the_scheduler(&watched, victim, &AtomicBool::new(false)));
+    parent.say(READY);
+    match brief.role {
+        Role::Default | Role::Direct => threads::serve(parent, &brief, &journal),
+        Role::Command => command::serve(parent, &brief, &journal),
     }
-    parent.say("joined");
-
-    let locks = Locks::new(connect(&brief)).unwrap();
-    let standing = Standing {
-        parent,
-        linger_until: AtomicU64::new(0),
-        linger_percent: AtomicU8::new(0),
-        is_recovering: AtomicBool::new(false),
-        is_retired: AtomicBool::new(false),
-        retirement: Cancel::new(),
-    };
-    let mut rng = Rng::with_seed(brief.seed);
-    thread::scope(|scope| {
-        let (locks, standing) = (&locks, &standing);
-        let runners = Vec::from_iter(threads.map(|(actor, &workload)| {
-            let runner = Runner::new(actor, recorder, standing, &brief, rng.fork());
-            scope.spawn(move || runner.run(workload, locks))
-        }));
-        loop {
-            let line = parent.hear();
-            match serde_json::from_str(&line).unwrap() {
-                Order::Linger { until, percent } => {
-                    standing.linger_percent.store(percent, SeqCst);
-                    standing.linger_until.store(until, SeqCst);
-                }
-                Order::Recover => standing.is_recovering.store(true, SeqCst),
-                Order::Retire => {
-                    standing.linger_until.store(0, SeqCst);
-                    standing.is_retired.store(true, SeqCst);
-                    standing.retirement.cancel();
-                }
-                Order::AwaitConnection => {
-                    eventually("the client is connected", || {
-                        locks.client.state() == State::Connected
-                    });
-                }
-            }
-            // Cuts every rest short, so that the order takes effect now.
-            runners.iter().for_each(|runner| runner.thread().unpark());
-            parent.say(line);
-        }
-    });
 }
 
-/// Every other process is direct, so that both kinds of client contend for each lock.
-fn connect(brief: &Brief) -> Client {
-    loop {
-        let mut builder = Client::builder(&brief.servers).session_timeout(SESSION_TIMEOUT);
-        if brief.process.is_multiple_of(2) {
-            builder = builder.direct();
-        }
-        match builder
-            .identity(&format!("process {}", brief.process))
-            .connect()
-        {
-            Err(error) if error.kind() == ErrorKind::Unavailable => {}
-            outcome => return outcome.unwrap(),
-        }
-    }
+fn next_order(parent: &Parent) -> Order {
+    serde_json::from_str(&parent.hear()).unwrap()
 }

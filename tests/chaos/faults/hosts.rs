@@ -20,6 +20,7 @@ use crate::workload::Recorder;
 
 /// The most time that workers get to take a lock before a fault strikes.
 const WARNING: Duration = Duration::from_millis(700);
+const MULTI: i32 = 14;
 
 #[derive(Clone, Copy, Debug)]
 pub enum HostFault {
@@ -123,17 +124,20 @@ impl<'a> Weather<'a> {
 /// Half the time the host is then cut off, so that the outcome may never become known. `not_yet` is
 /// called at moments before the trap springs.
 fn lose_reply(host: &Host, length: Duration, rng: &mut Rng, mut not_yet: impl FnMut()) -> Struck {
-    let text = rng.choice(["/", "_c_", "_value"]).unwrap();
-    let (skipped, is_cut_off) = (rng.usize(..6), rng.bool());
+    let text = rng.choice(["/", "_c_", "_value", "_value"]).unwrap();
+    // The write of a value is a transaction, and rare enough to take the first.
+    let is_write = text == "_value";
+    let (skipped, is_cut_off) = (if is_write { 0 } else { rng.usize(..6) }, rng.bool());
     let (sender, chosen) = crossbeam_channel::unbounded();
     let traps = host.proxies.each_ref().map(|proxy| {
         let (mut matches, sender) = (0, sender.clone());
         proxy.lose_reply(Outage::Cut, move |request: &Request| {
-            matches += usize::from(request.contains(text));
+            matches +=
+                usize::from(request.contains(text) && (!is_write || request.opcode() == MULTI));
             matches > skipped && sender.send(()).is_ok()
         })
     });
-    let deadline = Instant::now() + WARNING;
+    let deadline = Instant::now() + 3 * WARNING;
     while chosen.is_empty() && Instant::now() < deadline {
         not_yet();
         thread::sleep(Duration::from_millis(5));

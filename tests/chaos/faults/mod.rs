@@ -165,5 +165,5 @@ fn any_length(rng: &mut Rng) -> Duration {
     if rng.u8(..3) == 0 {
         return short(rng);
     }
-    SESSION_TIMEOUT * rng.u32(50..160) / 100
+    SESSION_TIMEOUT * rng.u32(70..160) / 100
 }

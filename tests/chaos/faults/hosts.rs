@@ -44,27 +44,22 @@ pub enum HostFault {
 type Struck = Option<(Fault, String)>;
 
 impl<'a> Weather<'a> {
-    /// Locks a host with a holder that is in for a long stay, or else any that is free.
-    pub(super) fn catch_holding(&self, first: usize) -> MutexGuard<'a, Host> {
+    /// Locks a host that no other fault has. If one of its threads gets a lock soon enough, that
+    /// will hold it for `length` from now.
+    pub(super) fn catch_holding(&self, length: Duration, rng: &mut Rng) -> MutexGuard<'a, Host> {
         let hosts = &self.fleet.hosts;
-        let free = || {
-            hosts
-                .iter()
-                .cycle()
-                .skip(first)
-                .take(hosts.len())
-                .filter_map(|it| it.try_lock())
-        };
-        // What they said before now is stale.
-        free().for_each(|host| _ = host.worker.has_lingered());
+        let mut in_turn = hosts.iter().cycle().skip(rng.usize(..hosts.len()));
+        let host = in_turn.find_map(|it| it.try_lock()).unwrap();
+        // What it said before now is stale.
+        host.worker.has_lingered();
+        host.worker.order(Order::Linger(WARNING + length));
         let deadline = Instant::now() + WARNING;
-        loop {
-            let is_late = Instant::now() > deadline;
-            if let Some(host) = free().find(|host| is_late || host.worker.has_lingered()) {
-                return host;
-            }
+        while !host.worker.has_lingered() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(20));
         }
+        // Its last look must come before the fault heals.
+        host.worker.order(Order::Linger(length * 19 / 20));
+        host
     }
 
     pub(super) fn strike_host(

@@ -1,6 +1,6 @@
-//! The weather of a run: a calm, a mild stretch and a storm, over and over.
+//! The weather of a run: a calm, a mild stretch, a squall and a storm, over and over.
 //!
-//! In a storm the checker must forgive nearly every error. The other two are there so that an error
+//! In a storm the checker must forgive nearly every error. The first two are there so that an error
 //! or a warning without a cause shows.
 
 mod hosts;
@@ -43,7 +43,7 @@ struct Cycle {
 const FIRST: Cycle = Cycle {
     calm: Duration::from_secs(4),
     mild_rounds: 1,
-    storm: Duration::from_secs(11),
+    storm: Duration::from_secs(6),
 };
 /// The checker goes on forgiving for about half of this calm.
 const LATER: Cycle = Cycle {
@@ -82,6 +82,7 @@ impl<'a> Weather<'a> {
                 self.mild_round(round, rng);
                 thread::sleep(MILD_GAP);
             }
+            self.squall(rng);
             self.storm(cycle.storm.min(left()), rng);
             cycle = LATER;
             if left() < cycle.calm + MILD_GAP * cycle.mild_rounds as u32 {
@@ -105,6 +106,19 @@ impl<'a> Weather<'a> {
         });
     }
 
+    /// Holders stay away until their sessions have expired and rivals have entered. In a storm that
+    /// is rare, as an election gives every session a new timeout.
+    fn squall(&self, rng: &mut Rng) {
+        thread::scope(|scope| {
+            for fault in [Pause, Cut, Silence] {
+                spawn(scope, rng, move |rng| {
+                    let length = SESSION_TIMEOUT * rng.u32(150..180) / 100;
+                    self.strike_host(fault, &mut self.catch_holding(length, rng), length, rng);
+                });
+            }
+        });
+    }
+
     fn storm(&self, length: Duration, rng: &mut Rng) {
         let end = Instant::now() + length;
         self.fleet.order_all(Order::Evict(true));
@@ -112,9 +126,8 @@ impl<'a> Weather<'a> {
             for deck in HOST_DECKS {
                 spawn(scope, rng, move |rng| {
                     deal(deck, end, rng, |fault, rng| {
-                        let mut host = self.catch_holding(rng.usize(..self.fleet.hosts.len()));
                         let length = any_length(rng);
-                        host.worker.order(Order::Linger(length));
+                        let mut host = self.catch_holding(length, rng);
                         self.strike_host(fault, &mut host, length, rng);
                         drop(host);
                         thread::sleep(Duration::from_millis(rng.u64(..1000)));

@@ -11,7 +11,7 @@ use zklock::{
     ZkMutexGuard, ZkOnceLock, ZkRwLock, ZkSemaphore,
 };
 
-use super::call::{Call, PLAIN, failure};
+use super::call::{Call, PLAIN, POLL, failure};
 use crate::history::Journal;
 use crate::plan::{CONDITIONS, SESSION_TIMEOUT};
 use crate::workload::Recorder;
@@ -150,6 +150,22 @@ impl Extras {
             call.end(&guard.unlock());
         }
         assert!(!lease.is_held(), "a lease has outlived its guard");
+    }
+
+    /// Proves its lease all through a fault, so that one which outlives its session shows.
+    pub fn hold_while(&self, goes_on: impl Fn() -> bool) {
+        let call = self.begin(MONITOR, PLAIN, Limit::Forever);
+        let Some(mut guard) = call.unless_failed(self.monitor.lock()) else {
+            return;
+        };
+        let lease = guard.lease();
+        call.granted(&lease);
+        while goes_on() {
+            thread::sleep(POLL);
+            call.prove(|| lease.is_held());
+        }
+        call.change(&mut guard);
+        call.end(&guard.unlock());
     }
 
     /// The process is about to be killed, and the next holder must then find poison.

@@ -18,7 +18,7 @@ use crate::history::Archive;
 use crate::stalls;
 pub use command::excuse_stalled_commands;
 
-/// What a worker says now and then while one of its holders is in a long stay.
+/// What a worker says when one of its holders will stay for a while.
 const LINGERING: &str = "lingering";
 const READY: &str = "ready";
 
@@ -88,7 +88,7 @@ impl Worker {
         std::iter::from_fn(hear).any(|line| line == json(&order))
     }
 
-    /// Whether a holder has been in a long stay since this was last asked.
+    /// Whether a holder has begun to linger since this was last asked.
     pub fn has_lingered(&self) -> bool {
         self.child
             .lines()

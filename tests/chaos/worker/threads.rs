@@ -19,8 +19,6 @@ use crate::workload::{Activity, Mix, Recorder, Workload};
 const WORKLOAD_THREADS: usize = 3;
 /// Two, as a batch passes among the threads of one process.
 const EXTRA_THREADS: usize = 2;
-/// A holder that looks at its lease this often is staying for longer than the workload's pace.
-const LOOKS_OF_A_LONG_STAY: u32 = 5;
 
 fn mix(brief: &Brief, rng: &mut Rng) -> Mix {
     use Activity::*;
@@ -55,11 +53,11 @@ pub fn serve(parent: &'static Parent, brief: &Brief, journal: &Journal) {
     let client = connect(brief);
     journal.note(What::Connected);
     let mut mix = mix(brief, &mut rng);
-    let informer = Informer {
+    let lingerer = Lingerer {
         journal: journal.clone(),
         parent,
     };
-    let workload = Workload::new(&client, &mix, Box::new(informer), &mut rng);
+    let workload = Workload::new(&client, &mix, Box::new(lingerer), &mut rng);
     mix.activities = vec![Activity::Evict];
     let evictor = Workload::new(&client, &mix, Box::new(journal.clone()), &mut rng);
     let extras = Extras::new(&client, journal);
@@ -74,7 +72,14 @@ pub fn serve(parent: &'static Parent, brief: &Brief, journal: &Journal) {
             evictor.round(rng);
         }
     };
-    let mut rounds: Vec<&(dyn Fn(&mut Rng) + Sync)> = vec![&evict];
+    let linger = |_: &mut Rng| {
+        thread::sleep(Duration::from_millis(10));
+        let is_lingering = || !left_to_linger(journal).is_zero();
+        if is_lingering() {
+            extras.hold_while(is_lingering);
+        }
+    };
+    let mut rounds: Vec<&(dyn Fn(&mut Rng) + Sync)> = vec![&evict, &linger];
     rounds.extend([&work as &(dyn Fn(&mut Rng) + Sync); WORKLOAD_THREADS]);
     rounds.extend([&do_extras as &(dyn Fn(&mut Rng) + Sync); EXTRA_THREADS]);
     thread::scope(|scope| {
@@ -130,9 +135,9 @@ fn connect(brief: &Brief) -> Client {
     }
 }
 
-/// Records, and tells the director of each long stay, so that a fault can find a holder. It also
-/// draws holds out, by being slow to record their looks.
-struct Informer {
+/// Records. While the director asks for it, it also draws holds out, by being slow to record their
+/// looks at the lease.
+struct Lingerer {
     journal: Journal,
     parent: &'static Parent,
 }
@@ -140,28 +145,36 @@ struct Informer {
 /// In milliseconds of the run.
 static LINGER_UNTIL: AtomicU64 = AtomicU64::new(0);
 
-thread_local! {
-    /// How often in a row this thread has found its lease held.
-    static LOOKS: Cell<u32> = const { Cell::new(0) };
+fn left_to_linger(journal: &Journal) -> Duration {
+    Duration::from_millis(LINGER_UNTIL.load(SeqCst)).saturating_sub(journal.now())
 }
 
-impl Recorder for Informer {
+thread_local! {
+    /// Whether this thread's last event was a grant.
+    static IS_NEW: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Recorder for Lingerer {
     fn now(&self) -> Time {
         self.journal.now()
     }
 
     fn record(&self, at: Time, what: What) {
         let is_look = matches!(what, What::Held { .. });
+        let is_first = IS_NEW.replace(matches!(what, What::Granted { .. }));
         self.journal.record(at, what);
-        LOOKS.set(if is_look { LOOKS.get() + 1 } else { 0 });
-        if !is_look {
+        let left = || left_to_linger(&self.journal);
+        if !is_look || left().is_zero() {
             return;
         }
-        if LOOKS.get().is_multiple_of(LOOKS_OF_A_LONG_STAY) {
-            self.parent.say(LINGERING);
-        }
-        if at < Duration::from_millis(LINGER_UNTIL.load(SeqCst)) {
-            thread::sleep(SESSION_TIMEOUT / 15);
+        self.parent.say(LINGERING);
+        // A new holder may have few looks to come, so its next must be at the end of the fault. One
+        // that is in a long stay goes on looking.
+        loop {
+            thread::sleep(left().min(SESSION_TIMEOUT / 15));
+            if !is_first || left().is_zero() {
+                return;
+            }
         }
     }
 

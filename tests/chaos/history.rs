@@ -98,7 +98,7 @@ impl Recorder for Journal {
         let process = self.process;
         let mut line = serde_json::to_vec(&Event { at, process, what }).unwrap();
         line.push(b'\n');
-        (&*self.file).write_all(&line).unwrap();
+        self.file.as_ref().write_all(&line).unwrap();
     }
 
     fn fresh_id(&self) -> CallId {

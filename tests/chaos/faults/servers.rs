@@ -88,7 +88,7 @@ impl Weather<'_> {
         }
         let takes_writes = |index| Session::open(cluster.server(index).address())?.write();
         eventually("the servers are whole", || {
-            (0..3).try_for_each(takes_writes).is_ok()
+            [0, 1, 2].into_iter().try_for_each(takes_writes).is_ok()
         });
         self.journal.note_fault(fault, None, from, description);
     }
@@ -108,8 +108,12 @@ fn lag(address: &str, length: Duration, depth: usize) -> io::Result<Duration> {
     thread::scope(|scope| {
         scope.spawn(|| -> io::Result<()> {
             while Instant::now() < end {
-                (0..depth).try_for_each(|_| reader.ask_for_children(BALLAST))?;
-                (0..depth).try_for_each(|_| reader.receive().map(drop))?;
+                for _ in 0..depth {
+                    reader.ask_for_children(BALLAST)?;
+                }
+                for _ in 0..depth {
+                    reader.receive()?;
+                }
             }
             Ok(())
         });

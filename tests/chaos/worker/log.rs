@@ -34,7 +34,8 @@ impl Log for Diverted {
             self.journal.now().as_secs_f64(),
             record.args()
         );
-        (&self.rest).write_all(line.as_bytes()).unwrap();
+        let mut file = &self.rest;
+        file.write_all(line.as_bytes()).unwrap();
     }
 
     fn flush(&self) {}

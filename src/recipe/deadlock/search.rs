@@ -2,6 +2,7 @@
 //!
 //! Its failures are its own. Where it cannot write or read, the wait simply goes on.
 
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -191,10 +192,10 @@ impl Search {
         let mut graph = Graph::default();
         let mut paths = vec![self.waiter.path.clone()];
         while let Some(path) = paths.pop() {
-            if !graph.0.contains_key(&path) {
-                let lock = read_lock(call, epoch, &path)?;
+            if let Entry::Vacant(entry) = graph.0.entry(path) {
+                let lock = read_lock(call, epoch, entry.key())?;
                 paths.extend(lock.notes.iter().map(|it| it.note.waiter.path.clone()));
-                graph.0.insert(path, lock);
+                entry.insert(lock);
             }
         }
         Ok(graph)

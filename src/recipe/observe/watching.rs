@@ -115,12 +115,15 @@ impl Subject for Contenders {
         }
         let (all, mut nodes) = inspect::contenders_among(call, epoch, listings, &self.nodes)?;
         // A request stands in place of an identity until the contender has answered it.
-        for (path, asked) in nodes.extract_if(|_, node| is_request(&node.data)) {
-            let read = watches.add_contender(call, epoch, &path);
+        for (path, asked) in nodes.iter().filter(|(_, node)| is_request(&node.data)) {
+            let read = watches.add_contender(call, epoch, path);
             let now = call.ask_one(epoch, read)?.node()?;
             watches.is_incomplete |= now.is_none_or(|now| now.data != asked.data);
         }
-        nodes.retain(|path, node| name::is_unique(name::of_path(path)) && node.stat.czxid != 0);
+        nodes.retain(|path, node| {
+            let was_read = node.stat.czxid != 0;
+            was_read && !is_request(&node.data) && name::is_unique(name::of_path(path))
+        });
         (self.all, self.nodes) = (all, nodes);
         Ok(())
     }

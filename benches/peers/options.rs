@@ -16,7 +16,7 @@ Usage: cargo bench --bench peers -- [OPTIONS]
                          curator,textbook,zookeeper-client [all but zklock-direct-timed]
   --worker NAME=COMMAND  one more contender, which speaks benches/peers/protocol.rs. COMMAND is
                          split at spaces. It counts as a peer unless NAME starts with zklock
-  --workloads LIST       of mutex,keys,counter,rw [all]
+  --workloads LIST       of mutex,keys,counter,rw,semaphore,cold,overload [all but overload]
   --shapes LIST          processes x threads, with a session a process [1x1,4x1,4x16,1x50]
   --rounds N             runs of each contender in each cell [3]
   --seconds S            length of a run [1]
@@ -82,7 +82,7 @@ impl Options {
         let usual = BUILT_IN.into_iter().filter(|name| *name != ON_REQUEST);
         let mut options = Self {
             contenders: usual.map(built_in).collect::<Result<_>>()?,
-            workloads: Workload::ALL.to_vec(),
+            workloads: Workload::USUAL.to_vec(),
             shapes: list("1x1,4x1,4x16,1x50", shape)?,
             rounds: 3,
             length: Duration::from_secs(1),

@@ -6,6 +6,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -27,10 +28,26 @@ pub enum Workload {
     Counter,
     /// Take a shared read-write lock, to write once in ten turns.
     Rw,
+    /// Take one of the [`PERMITS`] of a shared semaphore.
+    Semaphore,
+    /// Take a mutex at a path that nobody has used before, below the thread's lock.
+    Cold,
+    /// Take a shared mutex with a deadline that is too short for its queue, until that succeeds.
+    Overload,
 }
 
+pub const PERMITS: usize = 8;
+
 impl Workload {
-    pub const ALL: [Self; 4] = [Self::Mutex, Self::Keys, Self::Counter, Self::Rw];
+    /// The server is still reaping the peers' directories long after `Cold`, so that comes last.
+    pub const USUAL: [Self; 6] = [
+        Self::Mutex,
+        Self::Keys,
+        Self::Counter,
+        Self::Rw,
+        Self::Semaphore,
+        Self::Cold,
+    ];
 }
 
 impl fmt::Display for Workload {
@@ -40,6 +57,9 @@ impl fmt::Display for Workload {
             Self::Keys => "keys",
             Self::Counter => "counter",
             Self::Rw => "rw",
+            Self::Semaphore => "semaphore",
+            Self::Cold => "cold",
+            Self::Overload => "overload",
         })
     }
 }
@@ -48,8 +68,9 @@ impl FromStr for Workload {
     type Err = String;
 
     fn from_str(name: &str) -> std::result::Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|one| one.to_string() == name);
-        known.ok_or_else(|| format!("{name:?} is not one of mutex, keys, counter and rw"))
+        let mut all = Self::USUAL.into_iter().chain([Self::Overload]);
+        let known = all.find(|one| one.to_string() == name);
+        known.ok_or_else(|| format!("there is no workload called {name:?}"))
     }
 }
 
@@ -57,6 +78,16 @@ impl FromStr for Workload {
 /// count in `LOCK/_value` instead, as a stored `ZkMutex` does.
 pub fn counter_node(lock: &str) -> String {
     format!("{lock}-count")
+}
+
+/// A path below `lock` that is new each time.
+pub fn cold_path(lock: &str) -> String {
+    static USED: AtomicU64 = AtomicU64::new(0);
+    format!(
+        "{lock}/{}-{}",
+        std::process::id(),
+        USED.fetch_add(1, Relaxed)
+    )
 }
 
 /// One timed run of one process: `WORKLOAD LENGTH_US SECTION_US LOCK...`.

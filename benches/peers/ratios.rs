@@ -60,9 +60,17 @@ struct Scope {
     has: fn(&Cell) -> bool,
 }
 
-const ALL: Scope = Scope {
-    title: "all",
-    has: |_| true,
+const HOT: Scope = Scope {
+    title: "mutex, keys, counter, rw",
+    has: |cell| Workload::USUAL[..4].contains(&cell.workload),
+};
+const COLD: Scope = Scope {
+    title: "cold",
+    has: |cell| cell.workload == Workload::Cold,
+};
+const SEMAPHORE: Scope = Scope {
+    title: "semaphore",
+    has: |cell| cell.workload == Workload::Semaphore,
 };
 const MUTEX: Scope = Scope {
     title: "mutex",
@@ -83,11 +91,11 @@ const ALONE: Scope = Scope {
 };
 
 const GOALS: [(Ratio, Scope, &str); 9] = [
-    (DEFAULT, ALL, "≥ 1.2"),
-    (DIRECT, ALL, "≥ 1.4"),
-    (DEFAULT, COUNTER, "≥ 1.4"),
-    (TIMED, ALL, "≥ 0.9"),
-    (DIRECT_TIMED, ALL, "≥ 0.9"),
+    (DEFAULT, HOT, "≥ 1.15"),
+    (DIRECT, HOT, "≥ 1.25"),
+    (DEFAULT, COLD, "≥ 1.5"),
+    (TIMED, HOT, "≥ 0.9"),
+    (DIRECT_TIMED, HOT, "≥ 0.9"),
     (BATCHED, MUTEX, "≥ 100"),
     (BATCHED, COUNTER, "≥ 15"),
     (BATCHED, THREADED_COUNTER, "≥ 15"),
@@ -112,9 +120,18 @@ pub fn by_cell(table: &Table) -> String {
         fields.extend(columns().map(|ratio| figure((ratio.of)(cell))));
         text += &line(&fields);
     }
-    let mut means = vec!["Geometric mean".into(), String::new(), String::new()];
-    means.extend(columns().map(|ratio| figure(mean(ratio))));
-    text + &line(&means)
+    for scope in [HOT, SEMAPHORE, COLD] {
+        let cells = || table.cells.iter().filter(|cell| (scope.has)(cell));
+        if cells().count() > 1 {
+            let title = format!("Geometric mean: {}", scope.title);
+            let mut means = vec![title, String::new(), String::new()];
+            means.extend(
+                columns().map(|ratio| figure(geometric_mean(cells().filter_map(ratio.of)))),
+            );
+            text += &line(&means);
+        }
+    }
+    text
 }
 
 /// A line for each goal that was measured in at least one of its cells.

@@ -57,6 +57,9 @@ fn exercise(team: &mut Team, options: &Options) -> Result<f64> {
         let spreads: &[usize] = match workload {
             _ if !team.workloads.contains(&workload) => &[],
             Workload::Keys => &[threads],
+            // It would leave the server reaping directories during the cells before its own.
+            Workload::Cold => &[],
+            Workload::Semaphore => &[1],
             _ => &[threads / 2, 1],
         };
         for &locks in spreads {

@@ -11,16 +11,22 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Collectors;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
 import org.apache.curator.framework.recipes.locks.InterProcessLock;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.framework.recipes.locks.InterProcessReadWriteLock;
+import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreV2;
+import org.apache.curator.framework.recipes.locks.Lease;
 import org.apache.curator.retry.ExponentialBackoffRetry;
 
 /** Curator as a contender. protocol.rs describes what it reads and prints. */
 public final class CuratorWorker {
+    private static final int PERMITS = 8;
+
+    private final AtomicLong coldPaths = new AtomicLong();
     private final ExecutorService pool = Executors.newCachedThreadPool();
     private final CuratorFramework client;
 
@@ -39,7 +45,7 @@ public final class CuratorWorker {
     public static void main(String[] arguments) {
         try {
             CuratorWorker worker = new CuratorWorker(arguments[0]);
-            System.out.println("ready mutex keys counter rw");
+            System.out.println("ready mutex keys counter rw semaphore cold");
             BufferedReader jobs = new BufferedReader(new InputStreamReader(System.in, UTF_8));
             for (String line = jobs.readLine(); line != null; line = jobs.readLine()) {
                 System.out.println(worker.new Job(line.split(" ")).run());
@@ -62,9 +68,13 @@ public final class CuratorWorker {
     private final class Lock {
         final InterProcessLock exclusive;
         final InterProcessLock usual;
+        final InterProcessSemaphoreV2 semaphore;
         final String counter;
+        final String coldPrefix;
 
         Lock(String workload, String path) {
+            semaphore = workload.equals("semaphore") ? new InterProcessSemaphoreV2(client, path, PERMITS) : null;
+            coldPrefix = workload.equals("cold") ? path + "/" + ProcessHandle.current().pid() + "-" : null;
             if (workload.equals("rw")) {
                 InterProcessReadWriteLock pair = new InterProcessReadWriteLock(client, path);
                 exclusive = pair.writeLock();
@@ -123,7 +133,15 @@ public final class CuratorWorker {
         void turn(Lock lock, boolean exclusive) throws Exception {
             InterProcessLock side = exclusive ? lock.exclusive : lock.usual;
             long asked = System.nanoTime();
-            side.acquire();
+            if (lock.coldPrefix != null) {
+                side = new InterProcessMutex(client, lock.coldPrefix + coldPaths.incrementAndGet());
+            }
+            Lease permit = null;
+            if (lock.semaphore != null) {
+                permit = lock.semaphore.acquire();
+            } else {
+                side.acquire();
+            }
             long granted = System.nanoTime();
             try {
                 while (System.nanoTime() - granted < sectionNanos) {
@@ -134,7 +152,11 @@ public final class CuratorWorker {
                     client.setData().forPath(lock.counter, String.valueOf(count + 1).getBytes(UTF_8));
                 }
             } finally {
-                side.release();
+                if (permit != null) {
+                    permit.close();
+                } else {
+                    side.release();
+                }
             }
             // Six significant bits, as in histogram.rs.
             long wait = granted - asked;

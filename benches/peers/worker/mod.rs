@@ -19,9 +19,7 @@ trait Library: Sync {
     /// What the threads that lock one path share.
     type Lock: Sync;
 
-    fn workloads(&self) -> &[Workload] {
-        &Workload::ALL
-    }
+    fn workloads(&self) -> &[Workload];
 
     fn open(&self, workload: Workload, path: &str) -> Result<Self::Lock>;
 

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use zklock::{Client, ClientBuilder, Stored, ZkMutex, ZkRwLock};
+use zklock::{Client, ClientBuilder, ErrorKind, Stored, Wait, ZkMutex, ZkRwLock, ZkSemaphore};
 
 use super::Library;
-use crate::protocol::{Result, SESSION_TIMEOUT, Workload};
+use crate::protocol::{PERMITS, Result, SESSION_TIMEOUT, Workload, cold_path};
 
 const SLICE: Duration = Duration::from_millis(10);
 
 /// Longer than any queue takes, so that a timed call pays for its deadline and never reaches it.
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// Shorter than a queue of a few dozen takes.
+const TIGHT: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Calls {
@@ -28,6 +30,9 @@ pub enum Lock {
     Mutex(ZkMutex<()>),
     Counter(ZkMutex<u64, Stored>),
     Rw(ZkRwLock<()>),
+    Semaphore(ZkSemaphore),
+    Cold(String),
+    Overload(ZkMutex<()>),
 }
 
 impl Ours {
@@ -48,9 +53,11 @@ impl Library for Ours {
     type Lock = Lock;
 
     fn workloads(&self) -> &[Workload] {
+        use Workload::{Cold, Counter, Keys, Mutex, Overload, Rw, Semaphore};
         match self.calls {
-            Calls::Batched => &[Workload::Mutex, Workload::Counter],
-            Calls::Untimed | Calls::Timed => &Workload::ALL,
+            Calls::Batched => &[Mutex, Counter],
+            Calls::Untimed => &[Mutex, Keys, Counter, Rw, Semaphore, Cold, Overload],
+            Calls::Timed => &Workload::USUAL,
         }
     }
 
@@ -62,48 +69,59 @@ impl Library for Ours {
             }
             Workload::Counter => Lock::Counter(self.sliced(ZkMutex::stored(client, path, 0)?)),
             Workload::Rw => Lock::Rw(ZkRwLock::new(client, path, ())?),
+            Workload::Semaphore => Lock::Semaphore(ZkSemaphore::new(client, path, PERMITS)?),
+            Workload::Cold => Lock::Cold(path.into()),
+            Workload::Overload => Lock::Overload(ZkMutex::new(client, path, ())?),
         })
     }
 
     fn turn(&self, lock: &Lock, shared: bool, section: impl FnOnce()) -> Result<()> {
-        let timed = self.calls == Calls::Timed;
+        let wait = match self.calls {
+            Calls::Timed => Wait::timeout(TIMEOUT),
+            Calls::Untimed | Calls::Batched => Wait::forever(),
+        };
         match lock {
             Lock::Mutex(mutex) => {
-                let guard = if timed {
-                    mutex.try_lock_for(TIMEOUT)?
-                } else {
-                    mutex.lock()?
-                };
+                let guard = mutex.lock_with(wait)?;
                 section();
                 guard.unlock()?;
             }
             Lock::Counter(counter) => {
-                let mut count = if timed {
-                    counter.try_lock_for(TIMEOUT)?
-                } else {
-                    counter.lock()?
-                };
+                let mut count = counter.lock_with(wait)?;
                 section();
                 *count += 1;
                 count.unlock()?;
             }
             Lock::Rw(rwlock) if shared => {
-                let reader = if timed {
-                    rwlock.try_read_for(TIMEOUT)?
-                } else {
-                    rwlock.read()?
-                };
+                let reader = rwlock.read_with(wait)?;
                 section();
                 reader.unlock()?;
             }
             Lock::Rw(rwlock) => {
-                let writer = if timed {
-                    rwlock.try_write_for(TIMEOUT)?
-                } else {
-                    rwlock.write()?
-                };
+                let writer = rwlock.write_with(wait)?;
                 section();
                 writer.unlock()?;
+            }
+            Lock::Semaphore(semaphore) => {
+                let permit = semaphore.acquire_with(wait)?;
+                section();
+                permit.unlock()?;
+            }
+            Lock::Cold(parent) => {
+                let mutex = ZkMutex::new(&self.client, &cold_path(parent), ())?;
+                let guard = mutex.lock_with(wait)?;
+                section();
+                guard.unlock()?;
+            }
+            Lock::Overload(mutex) => {
+                let guard = loop {
+                    match mutex.try_lock_for(TIGHT) {
+                        Err(error) if error.kind() == ErrorKind::TimedOut => {}
+                        result => break result?,
+                    }
+                };
+                section();
+                guard.unlock()?;
             }
         }
         Ok(())

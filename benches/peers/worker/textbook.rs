@@ -58,6 +58,15 @@ fn number(node: &str) -> &str {
 impl Library for Textbook {
     type Lock = Lock;
 
+    fn workloads(&self) -> &[Workload] {
+        &[
+            Workload::Mutex,
+            Workload::Keys,
+            Workload::Counter,
+            Workload::Rw,
+        ]
+    }
+
     fn open(&self, workload: Workload, path: &str) -> Result<Lock> {
         Ok(Lock {
             directory: path.to_owned(),

@@ -1,5 +1,5 @@
 //! The lock of the async crate `zookeeper-client` as a contender. Each "thread" of a job is a Tokio
-//! task. The crate has no read-write lock.
+//! task. The crate has no read-write lock and no semaphore.
 
 #[allow(dead_code, reason = "the driver uses the rest")]
 #[path = "../../peers/histogram.rs"]
@@ -13,10 +13,10 @@ use std::{env, hint, io};
 
 use tokio::runtime;
 use tokio::task::JoinSet;
-use zookeeper_client::{Acls, Client, LockPrefix};
+use zookeeper_client::{Acls, Client, CreateMode, LockOptions, LockPrefix};
 
 use histogram::Histogram;
-use protocol::{Job, Report, Result, SESSION_TIMEOUT, Workload, counter_node};
+use protocol::{Job, Report, Result, SESSION_TIMEOUT, Workload, cold_path, counter_node};
 
 fn main() -> Result<()> {
     let servers = env::args().nth(1).ok_or("name the servers to connect to")?;
@@ -28,7 +28,7 @@ fn main() -> Result<()> {
         .build()?;
     let connector = Client::connector().with_session_timeout(SESSION_TIMEOUT);
     let client = runtime.block_on(connector.connect(&servers))?;
-    println!("ready mutex keys counter");
+    println!("ready mutex keys counter cold");
     for line in io::stdin().lines() {
         let report = runtime.block_on(run(&client, line?.parse()?))?;
         println!("{}", serde_json::to_string(&report)?);
@@ -43,6 +43,7 @@ async fn run(client: &Client, job: Job) -> Result<Report> {
         let lock = Lock {
             client: client.clone(),
             counter: (job.workload == Workload::Counter).then(|| counter_node(&path)),
+            is_cold: job.workload == Workload::Cold,
             path,
         };
         tasks.spawn(lock.repeat(job.section, deadline));
@@ -60,6 +61,7 @@ struct Lock {
     client: Client,
     path: String,
     counter: Option<String>,
+    is_cold: bool,
 }
 
 impl Lock {
@@ -70,8 +72,11 @@ impl Lock {
             if asked >= deadline {
                 return Ok(waits);
             }
-            let prefix = LockPrefix::new_curator(&self.path, "lock-")?;
-            let guard = self.client.lock(prefix, &[], Acls::anyone_all()).await?;
+            let cold = self.is_cold.then(|| cold_path(&self.path));
+            let prefix = LockPrefix::new_curator(cold.as_ref().unwrap_or(&self.path), "lock-")?;
+            let containers = CreateMode::Container.with_acls(Acls::anyone_all());
+            let options = LockOptions::new(Acls::anyone_all()).with_ancestor_options(containers)?;
+            let guard = self.client.lock(prefix, &[], options).await?;
             let granted = Instant::now();
             waits.add((granted - asked).as_nanos() as u64, 1);
             while !section.is_zero() && granted.elapsed() < section {

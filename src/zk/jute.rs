@@ -110,10 +110,10 @@ pub(super) struct Inbox {
 
 impl Inbox {
     pub(super) fn next_frame(&mut self) -> io::Result<Option<Reader<'_>>> {
-        let mut header = Reader(&self.bytes[self.consumed..]);
-        match header.int().map(|length| length as u32 as usize) {
-            Ok(length) if length > MAX_FRAME => Err(malformed()),
-            Ok(length) if length <= header.0.len() => {
+        let header = self.bytes[self.consumed..].split_first_chunk();
+        match header.map(|(length, rest)| (u32::from_be_bytes(*length) as usize, rest.len())) {
+            Some((length, _)) if length > MAX_FRAME => Err(malformed()),
+            Some((length, arrived)) if length <= arrived => {
                 let start = self.consumed + 4;
                 self.consumed = start + length;
                 Ok(Some(Reader(&self.bytes[start..self.consumed])))

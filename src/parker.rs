@@ -101,6 +101,10 @@ impl Latch {
         LatchHold(self.clone())
     }
 
+    pub(crate) fn is_open(&self) -> bool {
+        *self.holds.lock() == 0
+    }
+
     pub(crate) fn wait_until(&self, deadline: Instant) {
         let mut holds = self.holds.lock();
         while *holds > 0 && Instant::now() < deadline {

@@ -361,6 +361,17 @@ impl<'a> Call<'a> {
         cancel.into_iter().chain([&self.session.status.parkers])
     }
 
+    /// Waits for jobs that need only the server: while one answers, and nobody has ended this call.
+    pub(crate) fn await_latch(&self, latch: &Latch) {
+        let Some(epoch) = self.session.epoch() else {
+            return;
+        };
+        let end = Instant::now() + epoch.read_timeout();
+        while !latch.is_open() && Instant::now() < end && self.limits.check_ended().is_ok() {
+            latch.wait_until(Instant::now() + GRACE);
+        }
+    }
+
     /// Held while the background removes a node of this call.
     pub(crate) fn removals(&self) -> &Arc<Latch> {
         self.has_awaited.set(false);

@@ -142,6 +142,11 @@ impl Session {
         Ok(id)
     }
 
+    /// Whether it has used half of what [`add_node`](Self::add_node) allows.
+    pub(crate) fn has_many_nodes(&self) -> bool {
+        self.status.nodes.bytes() > self.settings.max_node_path_bytes / 2
+    }
+
     /// Has the background thread run `cleanup` to its end, across any reconnects.
     pub(crate) fn clean_up(&self, cleanup: impl Cleanup + 'static) {
         self.cleanups.add(Box::new(cleanup));

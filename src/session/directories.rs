@@ -1,7 +1,7 @@
 //! Deletes the directories that this client made, once they are unused.
 //!
 //! They are containers, which the server deletes too, but only 10,000 a minute. A container looks like
-//! any other node, so a client deletes only its own.
+//! any other node, so a client deletes only its own, and those of the sparse values that it has deleted.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -26,11 +26,25 @@ pub(crate) struct Made {
     /// They were all there by this transaction. A later one of the same name is someone else's.
     zxid: i64,
     pub levels: usize,
+    /// Someone else may have made it after all.
+    is_adopted: bool,
 }
 
 impl Made {
     pub(crate) fn new(zxid: i64, levels: usize) -> Made {
-        Made { zxid, levels }
+        Made {
+            zxid,
+            levels,
+            is_adopted: false,
+        }
+    }
+
+    /// For the directory of a sparse value that has been deleted.
+    pub(crate) fn adopted(zxid: i64) -> Made {
+        Made {
+            is_adopted: true,
+            ..Made::new(zxid, 1)
+        }
     }
 }
 
@@ -65,7 +79,8 @@ impl Directories {
         } else {
             lowest.into()
         };
-        let made = Made::new(made.zxid, made.levels - deleted);
+        let levels = made.levels - deleted;
+        let made = Made { levels, ..made };
         let due = Instant::now() + pause;
         self.0.lock().insert(lowest, Idle { made, due, pause });
     }
@@ -132,6 +147,9 @@ impl Cleanup for Sweep {
                         .add(&directory, idle.made, 1, Duration::ZERO);
                 }
                 Reply::Stat(stat) if stat.czxid > idle.made.zxid => {}
+                // Someone keeps data in it, or has set its ACL.
+                Reply::Stat(stat)
+                    if idle.made.is_adopted && (stat.data_length > 0 || stat.aversion > 0) => {}
                 Reply::Stat(stat) if stat.children() == 0 => {
                     deletes.push(Request::delete(directory.clone()));
                     self.directories.push((directory, idle));

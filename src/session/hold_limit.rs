@@ -30,6 +30,10 @@ impl HoldLimit {
         end.map_or(self.span, |end| end.saturating_sub(clock::now()))
     }
 
+    pub(super) fn is_running(&self) -> bool {
+        self.end.lock().is_some()
+    }
+
     /// Begins again. False if it has passed.
     pub(super) fn extend(&self) -> bool {
         self.replace(|now| Some(now + self.span))

@@ -208,9 +208,16 @@ impl Lease {
         self.0.basis.limit.get().map(|limit| limit.remaining())
     }
 
+    /// Whether it will end by itself.
+    pub(crate) fn has_running_limit(&self) -> bool {
+        self.0.basis.limit.get().is_some_and(|it| it.is_running())
+    }
+
     /// Stops the limit's clock until the next `extend`.
     pub(crate) fn suspend_limit(&self) {
-        self.0.basis.limit.get().inspect(|limit| limit.suspend());
+        if let Some(limit) = self.0.basis.limit.get() {
+            limit.suspend();
+        }
     }
 
     /// A lease on `nodes` of this `session`, once there is proof that it lives. `None` if it has ended.

@@ -53,6 +53,10 @@ impl NodeTable {
         self.count.load(SeqCst) == 0
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.table.lock().bytes
+    }
+
     /// Call before a node's create is sent. `None` if the paths would then take over `max_bytes`.
     pub(super) fn add(
         &self,

@@ -192,6 +192,10 @@ impl<V: Deref> Part for Guard<V> {
         self.raw().confirm(wait).map(drop)
     }
 
+    fn start_limit(&self) {
+        self.raw().start_limit();
+    }
+
     fn abandon(&mut self) -> PendingRemovals {
         self.take_raw().abandon()
     }
@@ -201,7 +205,9 @@ impl<V: Deref> Part for Guard<V> {
         match self.differ.is_none() || self.raw().is_alone() {
             true => {
                 let grant = self.raw().grant();
-                (self.differ.and(grant.value())).inspect(|value| value.enlist());
+                if let Some(value) = self.differ.and(grant.value()) {
+                    value.enlist();
+                }
                 Ok(Share(grant.clone(), None))
             }
             false => {

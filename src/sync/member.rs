@@ -21,7 +21,7 @@ pub trait Member {
     /// Whose lock it is.
     fn client(&self) -> &Client;
 
-    /// Locks it, and leaves out what [`Part::confirm`] does.
+    /// Locks it, and leaves out what [`Part::confirm`] and [`Part::start_limit`] do.
     fn take(&self, wait: &Wait) -> Result<Self::Guard<'_>>;
 
     /// The inside of its guard.
@@ -35,8 +35,11 @@ pub trait Part {
     /// Whether its lease lasts.
     fn is_held(&self) -> bool;
 
-    /// Sets a robust lock's poison mark and starts `max_hold`, now that the guard will be used.
+    /// Sets a robust lock's poison mark, now that the guard will be used.
     fn confirm(&self, wait: &Wait) -> Result<()>;
+
+    /// Starts its `max_hold`, now that the user is about to have it.
+    fn start_limit(&self);
 
     /// Gives the lock back unused, without blocking.
     fn abandon(&mut self) -> PendingRemovals;

@@ -76,12 +76,15 @@ fn fill_all(slots: &mut [&mut dyn AnySlot], order: &[usize], wait: &Wait) -> Res
         let mut parts = slots.iter_mut().filter_map(|slot| slot.part());
         result = parts.try_for_each(|part| part.confirm(wait));
     }
-    if result.is_err() || !all_held(slots) {
-        // A plain drop would wait for a silent server, past the caller's deadline.
-        let removed = slots.iter_mut().map(|slot| slot.clear());
-        (removed.fold(PendingRemovals::default(), PendingRemovals::and))
-            .wait_until(Instant::now() + GRACE);
+    if result.is_ok() && all_held(slots) {
+        let parts = slots.iter_mut().filter_map(|slot| slot.part());
+        parts.for_each(|part| part.start_limit());
+        return Ok(());
     }
+    // A plain drop would wait for a silent server, past the caller's deadline.
+    let removals = slots.iter_mut().map(|slot| slot.clear());
+    let removals = removals.fold(PendingRemovals::default(), PendingRemovals::and);
+    removals.wait_until(Instant::now() + GRACE);
     result
 }
 

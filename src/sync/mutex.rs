@@ -177,7 +177,7 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned> ZkMutex<T, crate::Stored
     /// Every process must use the same `initial`.
     ///
     /// Writing that value deletes what is stored, fenced and exactly once like any other write. The lock's
-    /// own node then goes too, whoever made it, once nothing is below it. Values count as equal if their
+    /// own node then goes too, whoever made it, if it has no data and nothing below it. Values count as equal if their
     /// JSON is, so unknown fields that are being kept prevent the deletion.
     ///
     /// ```

@@ -51,7 +51,7 @@ pub struct ZkSemaphore {
 #[clippy::has_significant_drop]
 pub struct ZkPermit {
     lease: Lease,
-    /// The limit that a multi-lock has yet to start.
+    /// A multi-lock starts this only once it has all of its members.
     max_hold: Option<Duration>,
     /// `None` only once the permit has been consumed.
     grant: Option<Arc<Grant>>,
@@ -161,7 +161,7 @@ impl ZkSemaphore {
     /// [`ZkMutex::lock_with`](crate::ZkMutex::lock_with), without poison or deadlock detection.
     pub fn acquire_many(&self, count: usize, wait: Wait) -> Result<ZkPermit> {
         let permit = self.take_many(count, &wait)?;
-        permit.confirm(&wait)?;
+        permit.start_limit();
         Ok(permit)
     }
 
@@ -179,7 +179,9 @@ impl ZkSemaphore {
                 super::get_or_race(&self.recipe, new),
                 self.tenure.identity(&self.client),
             );
-            raw::detector().run(|detector| recipe.acquire(call, count as u16, identity, detector))
+            raw::detector().run(call, |detector| {
+                recipe.acquire(call, count as u16, identity, detector)
+            })
         })?;
         let permit = ZkPermit {
             lease: grant.lease().branch(),
@@ -288,10 +290,13 @@ impl Part for ZkPermit {
     }
 
     fn confirm(&self, _: &Wait) -> Result<()> {
+        Ok(())
+    }
+
+    fn start_limit(&self) {
         if let Some((grant, limit)) = self.grant.as_ref().zip(self.max_hold) {
             grant.start_limit(limit);
         }
-        Ok(())
     }
 
     fn abandon(&mut self) -> PendingRemovals {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use crate::client::Client;
 use crate::error::{ErrorKind, Result};
 use crate::path::LockPath;
-use crate::recipe::Grant;
 use crate::session::check_identity;
 
 #[derive(Clone, Default)]
@@ -33,10 +32,5 @@ impl Tenure {
         }
         let identity = self.identity.as_deref().unwrap_or_default();
         check_identity(identity).map_err(|error| path.error(error.kind(), error))
-    }
-
-    /// Starts a holder's time. False if the grant's had run out.
-    pub(super) fn start(&self, grant: &Arc<Grant>) -> bool {
-        self.max_hold.is_none_or(|limit| grant.start_limit(limit))
     }
 }

@@ -379,12 +379,12 @@ impl Connection {
                 return Ok(());
             }
             // The leader looks at the session before it looks at the node.
-            (true, op::MULTI, None | Some(Fault::NoNode | Fault::NoAuth)) => true,
+            (_, op::MULTI, None | Some(Fault::NoNode | Fault::NoAuth)) => true,
             (true, op::MULTI, Some(fault)) if fault != Fault::Throttled => {
                 return Err(io::Error::other(format!("a heartbeat failed: {fault}")));
             }
             (true, op::SYNC, None) => false,
-            (false, op::CREATE_WITH_STAT | op::MULTI, None) => true,
+            (false, op::CREATE_WITH_STAT, None) => true,
             _ => return Ok(()),
         };
         let took = now.saturating_sub(answered.sent);

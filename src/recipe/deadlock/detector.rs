@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -46,8 +46,6 @@ struct Inner {
 struct Running {
     place: Place,
     findings: Arc<Findings>,
-    /// By when its notes will have gone, once it is stopped, if the servers answer at all.
-    linger: Duration,
 }
 
 impl Detector {
@@ -63,7 +61,11 @@ impl Detector {
     }
 
     /// Runs the body of the call. If that times out in a cycle, its error says so.
-    pub(crate) fn run<T>(self, body: impl FnOnce(&Detector) -> Result<T>) -> Result<T> {
+    pub(crate) fn run<T>(
+        self,
+        call: &Call<'_>,
+        body: impl FnOnce(&Detector) -> Result<T>,
+    ) -> Result<T> {
         let result = body(&self);
         let Some(inner) = self.0 else {
             return result;
@@ -71,12 +73,12 @@ impl Detector {
         let Some(running) = inner.running.lock().take() else {
             return result;
         };
-        let (cycle, linger) = (running.findings.cycle(), running.linger);
+        let cycle = running.findings.cycle();
         drop(running);
         match (result, cycle) {
             (Ok(value), _) => {
                 // Only its removal shows that such a note is no longer true.
-                inner.unfenced.wait_until(Instant::now() + linger);
+                call.await_latch(&inner.unfenced);
                 Ok(value)
             }
             (Err(error), Some(cycle)) if error.kind() == ErrorKind::TimedOut => {
@@ -151,10 +153,6 @@ impl Inner {
         *running = Some(Running {
             place,
             findings: findings.clone(),
-            linger: call
-                .session
-                .epoch()
-                .map_or(Duration::ZERO, |it| it.read_timeout()),
         });
         findings
     }

@@ -54,7 +54,15 @@ impl Graph {
 
     /// The shortest way from `waiter` back to its own note `last`. For a waiter with a deadline any way
     /// will do. Otherwise it must be a cycle that cannot end by itself, and in which `last` is the youngest.
-    pub(super) fn cycle<'a>(&'a self, waiter: &Waiter, last: &Posted) -> Option<Vec<Edge<'a>>> {
+    ///
+    /// A thread with guards of two objects has two notes at one lock. Others go by the first of them, so
+    /// a way does not count if it could have ended at one of the waiter's `earlier` notes.
+    pub(super) fn cycle<'a>(
+        &'a self,
+        waiter: &Waiter,
+        last: &Posted,
+        earlier: &[&Arc<str>],
+    ) -> Option<Vec<Edge<'a>>> {
         let counts = |edge: &Edge<'_>| {
             waiter.has_deadline || (!edge.has_deadline && edge.to.czxid <= last.czxid)
         };
@@ -62,7 +70,11 @@ impl Graph {
         let mut ways = VecDeque::from([Vec::<Edge<'a>>::new()]);
         while let Some(way) = ways.pop_front() {
             let from = way.last().map_or(waiter, |edge| &edge.to.note.waiter);
-            for edge in self.edges(from).into_iter().filter(counts) {
+            let edges: Vec<_> = self.edges(from).into_iter().filter(counts).collect();
+            if edges.iter().any(|edge| earlier.contains(&&edge.to.name)) {
+                continue;
+            }
+            for edge in edges {
                 if !reached.insert(&edge.to.name) {
                     continue;
                 }

@@ -170,17 +170,19 @@ impl Search {
     /// A confirmed cycle that concerns the waiter, in words.
     fn look(&self, call: &Call<'_>, epoch: Epoch) -> Step<Option<String>> {
         let graph = self.explore(call, epoch)?;
+        let mut earlier = Vec::new();
         for (held, posting) in &self.held {
             let (Posting::Done(node), Some(lock)) = (posting, graph.0.get(held.queue.path.full()))
             else {
                 continue;
             };
             let own = lock.notes.iter().find(|it| it.name == node.name);
-            if let Some(cycle) = own.and_then(|own| graph.cycle(&self.waiter, own))
+            if let Some(cycle) = own.and_then(|own| graph.cycle(&self.waiter, own, &earlier))
                 && confirm(call, epoch, &cycle)?
             {
                 return Ok(Some(self.describe(&cycle)));
             }
+            earlier.push(&node.name);
         }
         Ok(None)
     }
@@ -248,6 +250,10 @@ fn post(held: &Held, waiter: &Waiter, wait: &Wait) -> Result<OwnedNode> {
         waiter: waiter.clone(),
     };
     Call::run_quietly(&held.session, &held.queue.path, wait, |call| {
+        if held.session.has_many_nodes() {
+            let cause = "the client's remaining nodes are kept for locks";
+            return Err(call.path.error(ErrorKind::InvalidInput, cause));
+        }
         let claim = Claim {
             identity: &note.encode(),
             ..Claim::plain(call, &held.queue, Role::Note)

@@ -152,9 +152,11 @@ impl Grant {
             let path = self.fence.path.child(VALUE);
             (node.removal.companions).push(Request::Delete { path, version });
         }
-        // What goes with the node must have gone before anyone else enters.
-        let vacates =
-            was_held && last_heard.elapsed() < BRIEF && node.removal.companions.is_empty();
+        // The next holder must not meet a poison mark that is about to go, nor a late send of ours.
+        let vacates = was_held
+            && last_heard.elapsed() < BRIEF
+            && node.removal.companions.is_empty()
+            && !self.value().is_some_and(StoredValue::has_sends_in_doubt);
 
         let queue = node.removal.queue.clone();
         let mut known = queue.known();
@@ -181,14 +183,15 @@ impl Grant {
         name::of_path(&self.fence.node.path)
     }
 
-    /// Starts the time that a holder has, or a batch's next one. False if it had run out.
-    pub(crate) fn start_limit(self: &Arc<Self>, span: Duration) -> bool {
+    /// Starts the time that a holder has.
+    pub(crate) fn start_limit(self: &Arc<Self>, span: Duration) {
         if self.lease().time_to_limit().is_some() {
-            return self.lease().extend().is_ok();
+            // For a batch's next holder. If the lease has just been lost, that finds out as any other does.
+            let _ = self.lease().extend();
+        } else {
+            self.lease().set_limit(span);
+            self.enforce_limit();
         }
-        self.lease().set_limit(span);
-        self.enforce_limit();
-        true
     }
 
     /// If the lease has a limit, sees to it that the lock is given up a tenth of the session timeout
@@ -223,9 +226,12 @@ impl Grant {
         }
         let grant = Arc::downgrade(self);
         state.timer = Some(session.at(Instant::now() + time, move || {
-            let grant = grant.upgrade();
             // A close runs all timers early.
-            (grant.filter(|it| !it.fence.session.status.connection.is_closed())).inspect(action);
+            if let Some(grant) = grant.upgrade()
+                && !grant.fence.session.status.connection.is_closed()
+            {
+                action(&grant);
+            }
         }));
     }
 

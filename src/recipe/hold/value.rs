@@ -207,6 +207,11 @@ impl StoredValue {
         (state.is_void && state.written == state.staged).then_some(state.version)
     }
 
+    /// Whether a send that got no reply may still arrive. Only the delete of the holder's node ends that.
+    pub(super) fn has_sends_in_doubt(&self) -> bool {
+        !self.state.lock().in_doubt.is_empty()
+    }
+
     pub(super) fn distrust(&self) {
         self.state.lock().is_distrusted = true;
     }

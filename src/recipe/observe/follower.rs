@@ -148,12 +148,16 @@ impl<S: Subject> Follower<S> {
 
     /// A call that has failed may have taken a message without looking, so there must be another.
     pub(crate) fn note_failure(&self) {
-        let is_behind = |bell: &&Bell| bell.watches.as_ref().is_none_or(Watches::have_fired);
-        if let Some(bell) = self.bell.get().filter(is_behind) {
+        let Some(bell) = self.bell.get() else {
+            return;
+        };
+        if bell.session.process.has_forked() || bell.session.status.connection.is_closed() {
+            return;
+        }
+        if bell.watches.as_ref().is_none_or(Watches::have_fired) {
             let parker = bell.parker.clone();
-            if !bell.session.process.has_forked() {
-                (bell.session).at(Instant::now() + RETRY, move || parker.unpark());
-            }
+            bell.session
+                .at(Instant::now() + RETRY, move || parker.unpark());
         }
     }
 

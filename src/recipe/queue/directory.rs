@@ -55,7 +55,7 @@ impl Directory {
     /// This client is to delete it once it is empty, whoever made it. `zxid` is that of a node in it.
     pub(in crate::recipe) fn adopt(&mut self, zxid: i64) {
         if !matches!(self, Directory::InUse(_)) {
-            *self = Directory::InUse(Made::new(zxid, 1));
+            *self = Directory::InUse(Made::adopted(zxid));
         }
     }
 

@@ -17,7 +17,7 @@ use crate::wait::{Limit, Wait};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Marking {
     Now,
-    /// By [`RawGuard::confirm`], since the guard may be given back unused.
+    /// By [`RawGuard::confirm`] and [`RawGuard::start_limit`], since the guard may be given back unused.
     Later,
 }
 
@@ -47,8 +47,7 @@ pub(crate) fn acquire<V>(
                     lock.check_poison()?;
                 }
                 let value = open(&guard)?;
-                let is_ready =
-                    marking == Marking::Later || outer.is_some() || guard.begin_section(call)?;
+                let is_ready = marking == Marking::Later || outer.is_some() || guard.mark(call)?;
                 Ok(is_ready.then_some(value))
             };
             match prepare() {
@@ -62,6 +61,9 @@ pub(crate) fn acquire<V>(
             }
         }
     })?;
+    if marking == Marking::Now {
+        guard.start_limit();
+    }
     log_now!(
         Debug,
         "{}: acquired, token {}",

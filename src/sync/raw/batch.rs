@@ -98,7 +98,9 @@ impl Batch {
         (state.is_taken, state.in_use) = (false, None);
         let next = state.line.front().cloned();
         drop(state);
-        next.inspect(|next| next.unpark());
+        if let Some(next) = next {
+            next.unpark();
+        }
     }
 
     /// For the thread that has the turn: joins the slice's grant, if that can still be used.
@@ -120,7 +122,9 @@ impl Batch {
         drop(state);
         let batch = Arc::downgrade(self);
         call.session.at(end, move || {
-            batch.upgrade().inspect(|batch| batch.end_slice_if_spent());
+            if let Some(batch) = batch.upgrade() {
+                batch.end_slice_if_spent();
+            }
         });
     }
 

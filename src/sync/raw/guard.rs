@@ -80,37 +80,39 @@ impl RawGuard {
         thread::panicking() && !self.was_panicking
     }
 
-    /// Sets the poison mark that a robust section needs, and starts its `max_hold`. False if the lock
-    /// was lost instead.
-    pub(super) fn begin_section(&self, call: &Call<'_>) -> Result<bool> {
-        let options = &self.lock.options;
-        if options.is_robust && self.access.is_exclusive() {
-            self.grant.mark(call, self.lock.identity())?;
-            if !self.lease.lasts() {
-                return Ok(false);
-            }
+    /// Sets the poison mark that a robust section needs. False if the lock was lost instead.
+    pub(super) fn mark(&self, call: &Call<'_>) -> Result<bool> {
+        if !self.lock.options.is_robust || !self.access.is_exclusive() {
+            return Ok(true);
         }
-        Ok(options.tenure.start(&self.grant))
+        self.grant.mark(call, self.lock.identity())?;
+        Ok(self.lease.lasts())
     }
 
-    /// Begins the section of a guard that was taken with [`Marking::Later`](super::Marking::Later).
+    /// The same, for a guard that was taken with [`Marking::Later`](super::Marking::Later).
     pub(crate) fn confirm(&self, wait: &Wait) -> Result<bool> {
+        if !self.lock.options.is_robust {
+            return Ok(true);
+        }
+        self.lock
+            .call(self.access.primitive(), wait, |call| self.mark(call))
+    }
+
+    /// Starts the lock's `max_hold`, as the last step before the user has the guard.
+    pub(crate) fn start_limit(&self) {
+        let Some(limit) = self.lock.options.tenure.max_hold else {
+            return;
+        };
         // A guard that shares an outer one's grant is a part of that one's section.
         let is_sharing = |guard: &&Holding| Arc::ptr_eq(&guard.grant, &self.grant);
         if holding::all(&self.lock.key)
             .iter()
             .filter(is_sharing)
             .count()
-            > 1
+            <= 1
         {
-            return Ok(true);
+            self.grant.start_limit(limit);
         }
-        if !self.lock.options.is_robust {
-            return Ok(self.lock.options.tenure.start(&self.grant));
-        }
-        (self.lock).call(self.access.primitive(), wait, |call| {
-            self.begin_section(call)
-        })
     }
 
     /// Writes the change and leaves. If there is a change, the result is that of its write alone.

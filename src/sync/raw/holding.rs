@@ -101,7 +101,7 @@ fn held() -> Vec<Held> {
             queue: lock.queue().clone(),
             node: guard.grant.node_name().into(),
             object: lock.local.id(),
-            has_limit: guard.grant.lease().time_to_limit().is_some(),
+            has_limit: guard.grant.lease().has_running_limit(),
         })
     };
     guards.into_iter().filter_map(describe).collect()

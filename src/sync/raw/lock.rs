@@ -104,7 +104,7 @@ impl RawLock {
             if holding::has_any(&self.key) {
                 call.blame("this thread's own guard of it is in the way");
             }
-            holding::detector().run(|detector| body(call, detector))
+            holding::detector().run(call, |detector| body(call, detector))
         })
     }
 

@@ -29,7 +29,7 @@
 //! | Several locks at once | [`ZkMultiLock`] |
 //! | Waiting for a change, or for each other | [`ZkCondvar`], [`ZkBarrier`] |
 //! | Doing something once | `ZkOnceLock` |
-//! | Following a value or a holder | [`Watcher`] |
+//! | Following a value, a holder or a group | [`Watcher`] |
 //! | Finding and freeing locks | [`Client::locks`], [`Client::evict`] |
 //! | Deadlines and cancellation | [`Wait`], [`Cancel`] |
 //!
@@ -42,6 +42,8 @@
 //!   its [token](Lease::token) to resources that can refuse a stale holder.
 //! - **Releasing can fail.** A drop can only log that, so end a section that matters with
 //!   [`unlock()`](ZkMutexGuard::unlock).
+//! - **`guard.unlock()` and `guard.lease()` hide `T`'s methods of those names.** To unlock the file
+//!   in a `ZkMutex<File>`, write `File::unlock(&guard)`.
 //! - **Errors carry no guard.** To get at a poisoned value, use [`Wait::accept_poison`].
 //!
 //! The crate logs through [`log`]: what each lock does at debug, and what went wrong at warn.
@@ -128,10 +130,35 @@ pub use zk::Kerberos;
 #[cfg(feature = "tls")]
 pub use zk::Tls;
 
+/// Every Rust snippet in the manual is a doctest.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/porting.md")]
-struct Porting;
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../CONTRIBUTING.md")]
+    struct Contributing;
+    #[doc = include_str!("../docs/architecture.md")]
+    struct Architecture;
+    #[doc = include_str!("../docs/cli.md")]
+    struct Cli;
+    #[doc = include_str!("../docs/costs.md")]
+    struct Costs;
+    #[doc = include_str!("../docs/format.md")]
+    struct Format;
+    #[doc = include_str!("../docs/guarantees.md")]
+    struct Guarantees;
+    #[doc = include_str!("../docs/interop.md")]
+    struct Interop;
+    #[doc = include_str!("../docs/performance.md")]
+    struct Performance;
+    #[doc = include_str!("../docs/porting.md")]
+    struct Porting;
+    #[doc = include_str!("../docs/production.md")]
+    struct Production;
+    #[doc = include_str!("../docs/security.md")]
+    struct Security;
+    #[doc = include_str!("../docs/testing.md")]
+    struct Testing;
+    #[doc = include_str!("../docs/values.md")]
+    struct Values;
+}

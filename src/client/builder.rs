@@ -67,7 +67,7 @@ impl Client {
     /// memory. It is for unit tests, and for running a program alone where there is no ZooKeeper.
     ///
     /// Everything else is as with real servers, and the same code runs above it. For a rival, use
-    /// [`new_session`](Client::new_session); for a lost lease, [`close`](Client::close). It needs
+    /// [`new_session`](Client::new_session); for a lost lease, [`evict`](Client::evict). It needs
     /// no Java, socket or feature, and nothing ever falls back to it unasked.
     ///
     /// ```

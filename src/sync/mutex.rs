@@ -19,8 +19,10 @@ use crate::{Client, Lease, Result, Wait};
 
 /// A mutex that excludes every thread of every process that uses the same path.
 ///
-/// Contenders get it in the order in which they asked. With [`new`](ZkMutex::new) the value stays
-/// in this process; with [`stored`](ZkMutex::stored) all processes share it.
+/// Contenders get it in the order in which they joined its queue, unless it is
+/// [`batched`](ZkMutex::batched). A call with a deadline may join late, if a crowd of such calls is
+/// timing out. With [`new`](ZkMutex::new) the value stays in this process; with
+/// [`stored`](ZkMutex::stored) all processes share it.
 ///
 /// As with [`std::sync::Mutex`], a panic under the guard poisons this object. Unlike it, the lock
 /// can be lost while the guard lives: see [`Lease`](crate::Lease).
@@ -48,6 +50,9 @@ pub struct ZkMutex<T, S = Local> {
 }
 
 /// Access to the value of a [`ZkMutex`]. Dropping it releases the lock.
+///
+/// Its methods `unlock` and `lease` hide any of `T`'s with those names. Call those as in
+/// `File::unlock(&guard)`.
 #[must_use = "the lock is released at once if the guard is not kept"]
 #[clippy::has_significant_drop]
 pub struct ZkMutexGuard<'a, T, S = Local> {

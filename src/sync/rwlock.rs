@@ -20,9 +20,9 @@ use crate::{Client, Lease, Result, Wait};
 
 /// A lock for many readers or one writer, across every process that uses the same path.
 ///
-/// Readers and writers get it in the order in which they asked, so neither starves. A thread that
-/// is reading may read again, even while a writer waits. Values and poison work as in
-/// [`ZkMutex`](crate::ZkMutex); only a writer can poison.
+/// Readers and writers get it in the order in which they joined its queue, so neither starves. A thread
+/// that is reading may read again, even while a writer waits. Deadlines in a crowd, values and poison
+/// work as in [`ZkMutex`](crate::ZkMutex); only a writer can poison.
 ///
 /// ```
 /// use zklock::{ZkRwLock, ZkRwLockWriteGuard};

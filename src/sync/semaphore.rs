@@ -22,7 +22,7 @@ const MAX_AT_ONCE: usize = 1000;
 /// Lets a fixed number of holders in at a time, across every process that uses the same path.
 ///
 /// Permits go out in the order in which they were asked for, so a request for many is not starved
-/// by requests for few.
+/// by requests for few. A newcomer goes ahead only if enough are left for everyone who waits.
 ///
 /// ```
 /// use zklock::{Wait, ZkSemaphore};

@@ -41,10 +41,9 @@ fn accounts(proxy: &FaultProxy) -> [ZkMutex<Account, Stored>; 2] {
 #[test]
 fn the_manual_shows_this_code() {
     let manual = include_str!("../../docs/values.md");
-    let mut blocks = manual
-        .split("```")
-        .filter_map(|it| it.strip_prefix("rust,ignore\n"));
-    let example = blocks.find(|block| block.contains("fn debit")).unwrap();
+    let mut blocks = manual.split("```");
+    let block = blocks.find(|block| block.contains("fn debit")).unwrap();
+    let (_imports, example) = block.split_once("\n\n").unwrap();
     assert!(include_str!("request_ids.rs").contains(example));
 }
 

@@ -49,6 +49,7 @@ pub struct ClientBuilder {
     acl: Acl,
     transport: Transport,
     max_node_path_bytes: usize,
+    max_overstay: Duration,
     #[cfg(feature = "tls")]
     tls: Option<zk::Tls>,
 }
@@ -111,6 +112,7 @@ impl Client {
             #[cfg(not(feature = "zookeeper"))]
             transport: Transport::Direct,
             max_node_path_bytes: DEFAULT_MAX_NODE_PATH_BYTES,
+            max_overstay: Duration::MAX,
             #[cfg(feature = "tls")]
             tls: None,
         }
@@ -120,7 +122,9 @@ impl Client {
 impl ClientBuilder {
     pub(crate) fn in_memory(ensemble: Ensemble) -> ClientBuilder {
         // Nothing expires in memory, so a stop in a debugger should not cost a lease either.
-        let builder = Client::builder("memory").session_timeout(Duration::from_secs(24 * 60 * 60));
+        let mut builder = Client::builder("memory");
+        builder.max_overstay = builder.session_timeout / 10;
+        builder.session_timeout = Duration::from_secs(24 * 60 * 60);
         builder.transport(Transport::Custom(Arc::new(move || ensemble.network())))
     }
 
@@ -292,6 +296,7 @@ impl ClientBuilder {
             identity,
             acl_bytes: self.acl.size(),
             max_node_path_bytes: self.max_node_path_bytes,
+            max_overstay: self.max_overstay,
         }))
     }
 

@@ -1,6 +1,7 @@
 //! A client's settings, once they have been checked.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::watch_table::is_request;
 use crate::error::{Error, Result};
@@ -21,6 +22,8 @@ pub(crate) struct Settings {
     /// What the ACL adds to each create.
     pub acl_bytes: usize,
     pub max_node_path_bytes: usize,
+    /// Caps how long a node outlasts its `max_hold`, for a client whose session timeout is only nominal.
+    pub max_overstay: Duration,
 }
 
 /// Refuses what cannot be the data of a contender's node.

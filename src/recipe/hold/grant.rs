@@ -204,7 +204,8 @@ impl Grant {
                 session.status.leases.tell_listeners();
                 let asked = session.settings.config.session_timeout;
                 let timeout = session.epoch().map_or(asked, |epoch| epoch.timeout);
-                self.after(timeout / 10, |grant| {
+                let margin = session.settings.max_overstay.min(timeout / 10);
+                self.after(margin, |grant| {
                     warn!(
                         "{}: giving up the lock, which is held past its max_hold",
                         grant.fence.path

@@ -40,6 +40,7 @@ const MAX_BYTES: usize = 4096;
 #[must_use]
 pub struct ClientBuilder {
     servers: String,
+    follows_reconfiguration: bool,
     session_timeout: Duration,
     connection_timeout: Duration,
     retry: Retry,
@@ -100,6 +101,7 @@ impl Client {
     pub fn builder(servers: &str) -> ClientBuilder {
         ClientBuilder {
             servers: servers.into(),
+            follows_reconfiguration: false,
             session_timeout: Duration::from_secs(15),
             connection_timeout: Duration::from_secs(15),
             retry: Retry::default(),
@@ -206,6 +208,31 @@ impl ClientBuilder {
         self.transport(Transport::Direct)
     }
 
+    /// Also connects to the servers that the ensemble lists in `/zookeeper/config`, so that locks
+    /// and waits outlast the replacement of every server in the connect string.
+    ///
+    /// It is off by default, because behind NAT or a load balancer the listed addresses may be out
+    /// of reach, or another ensemble's. One DNS name for all the members needs no option.
+    ///
+    /// A listed server may always resume the session. But before the client believes it that the
+    /// session has expired, or takes a new one from it, the server must show the very list that
+    /// the client last read, with a version that a reconfiguration gave it. The client reads that
+    /// in a brief session of its own, which logs in and creates nothing. So:
+    ///
+    /// - A client that misses a reconfiguration and also loses its session needs a server of the
+    ///   connect string. So does one whose ensemble has lost data.
+    /// - A copy of the ensemble, with the same members and version, cannot be told from it.
+    /// - The connect string is trusted as ever. Take a server out of it before its address goes
+    ///   to another ensemble.
+    ///
+    /// A member with a static `clientPort` is listed without it, and is not learned. If the node
+    /// is empty or unreadable, the client keeps the servers that it knows. With TLS this does
+    /// nothing but log a warning, as ZooKeeper lists no secure ports.
+    pub fn follow_reconfiguration(mut self) -> ClientBuilder {
+        self.follows_reconfiguration = true;
+        self
+    }
+
     /// How many bytes the paths of this client's nodes may take together. Default 2,000,000.
     ///
     /// Each lock that is held or waited for has a node, whose path takes about 60 bytes more than
@@ -277,6 +304,7 @@ impl ClientBuilder {
         let identity = self.identity.unwrap_or_else(default_identity);
         let config = zk::Config {
             hosts,
+            follows_reconfiguration: self.follows_reconfiguration,
             session_timeout: self.session_timeout.min(LONGEST_SESSION),
             connection_timeout: self.connection_timeout,
             retry: self.retry,

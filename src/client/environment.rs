@@ -28,6 +28,7 @@ impl ClientBuilder {
     /// | `ZK_ACL` | [`acl`](Self::acl): `open` or `creator` |
     /// | `ZK_TLS_CA`; `ZK_TLS_CERT` with `ZK_TLS_KEY` | `tls`: the PEM files |
     /// | `ZK_DIRECT` | [`direct`](Self::direct): `true` or `false`, `1` or `0` |
+    /// | `ZK_FOLLOW_RECONFIGURATION` | [`follow_reconfiguration`](Self::follow_reconfiguration): `true` or `false`, `1` or `0` |
     /// | `ZK_MAX_NODE_PATH_BYTES` | [`max_node_path_bytes`](Self::max_node_path_bytes) |
     ///
     /// A password file holds the password on its first line. It is UTF-8, or UTF-16 with a
@@ -64,6 +65,9 @@ impl ClientBuilder {
         }
         if parsed("ZK_DIRECT", flag)? == Some(true) {
             builder = builder.direct();
+        }
+        if parsed("ZK_FOLLOW_RECONFIGURATION", flag)? == Some(true) {
+            builder = builder.follow_reconfiguration();
         }
         let bytes = |text: &str| text.parse().map_err(|_| "a number of bytes");
         if let Some(bytes) = parsed("ZK_MAX_NODE_PATH_BYTES", bytes)? {

@@ -10,6 +10,7 @@ use super::core::Session;
 use super::directories::Sweep;
 use super::orphans::Schedule;
 use super::own_nodes::{Answers, WatchOwnNodes};
+use super::reconfiguration::ReadMembers;
 use crate::zk::Epoch;
 
 /// How often the thread looks around while the client has nodes or directories. A node gets a
@@ -20,6 +21,7 @@ pub(super) struct Background {
     session: Arc<Session>,
     runner: Runner,
     orphans: Schedule,
+    members: Option<ReadMembers>,
     epoch: Option<Epoch>,
     next_tick: Instant,
     /// When the leases lapse, unless they are renewed.
@@ -32,6 +34,7 @@ impl Background {
             session: session.clone(),
             runner: Runner::default(),
             orphans: Schedule::default(),
+            members: ReadMembers::new(&session),
             epoch: None,
             next_tick: Instant::now(),
             lapse: None,
@@ -70,6 +73,11 @@ impl Background {
         }
         if let Some(search) = (self.epoch).and_then(|epoch| self.orphans.due(&session, epoch)) {
             self.runner.start_once("orphans", search);
+        }
+        if let (Some(members), Some(epoch)) = (&self.members, self.epoch)
+            && members.is_due(epoch)
+        {
+            self.runner.start_once("members", members.clone());
         }
         if (is_tick || ends_by.is_some()) && session.directories.has_idle() {
             self.runner.start_once("sweep", Sweep::new(&session));

@@ -23,6 +23,7 @@ mod node_table;
 mod orphans;
 mod own_nodes;
 mod prefixes;
+mod reconfiguration;
 mod settings;
 mod state;
 mod status;

@@ -11,6 +11,8 @@ use crate::retry::Retry;
 /// It has no `Debug`, because it holds passwords.
 pub(crate) struct Config {
     pub hosts: Vec<Host>,
+    /// The servers that the ensemble lists are dialled too.
+    pub follows_reconfiguration: bool,
     pub session_timeout: Duration,
     pub connection_timeout: Duration,
     pub retry: Retry,
@@ -26,7 +28,7 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    pub(super) fn has_tls(&self) -> bool {
+    pub(crate) fn has_tls(&self) -> bool {
         #[cfg(feature = "tls")]
         return self.tls.is_some();
         #[cfg(not(feature = "tls"))]

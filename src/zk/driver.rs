@@ -7,14 +7,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::config::Config;
 use super::connection::{Connection, History, Notice, Stake};
 use super::dialler::{Dialler, Next, Target};
 use super::jute::Inbox;
+use super::membership::Membership;
 use super::network::Network;
 use super::observer::{Failure, Observer};
 use super::reply::Change;
 use super::stranding::Stranding;
+use super::vetting::Vetting;
 use super::wire::{Open, Wire};
 use crate::clock::{self, Moment};
 use crate::logging::{debug, warn};
@@ -36,6 +40,8 @@ pub(super) struct Driver {
     wire: Arc<Wire>,
     /// Set by whoever closes the client.
     is_closed: Arc<AtomicBool>,
+    /// A list of members that the dialler has yet to be given.
+    learned: Arc<Mutex<Option<Membership>>>,
     dialler: Dialler,
     /// The connection that is being made or used.
     attempt: Option<Attempt>,
@@ -52,8 +58,10 @@ pub(super) struct Driver {
 struct Attempt {
     target: Target,
     began: Moment,
-    /// The wire has its connection. Until then, credentials are being fetched.
+    /// It has its connection. Until then, credentials are being fetched.
     is_open: bool,
+    /// The connection, if it is only to vet the server. Any other is on the wire.
+    vetting: Option<Vetting>,
     /// What its handshake claims to have seen.
     zxid_seen: i64,
     /// The observer has been told of its epoch.
@@ -70,6 +78,7 @@ impl Driver {
         wake: Wake,
         wire: Arc<Wire>,
         is_closed: Arc<AtomicBool>,
+        learned: Arc<Mutex<Option<Membership>>>,
     ) -> Driver {
         let mut history = History::default();
         history.epoch.timeout = config.session_timeout;
@@ -81,6 +90,7 @@ impl Driver {
             wake,
             wire,
             is_closed,
+            learned,
             attempt: None,
             history,
             lost_at: None,
@@ -134,9 +144,13 @@ impl Driver {
             if self.is_closed.load(SeqCst) && !is_announced {
                 return None;
             }
-            let alarm = match &self.attempt {
+            let alarm = match &mut self.attempt {
                 None => Ok(self.dial(now)),
                 Some(attempt) if !attempt.is_open => self.open(now),
+                Some(Attempt {
+                    vetting: Some(vetting),
+                    ..
+                }) => vetting.tend(now, looked).map(Some),
                 Some(_) => self.tend(now, looked).map(Some),
             };
             match alarm {
@@ -163,10 +177,15 @@ impl Driver {
 
     /// Takes one step towards a new attempt. Returns when to come back, if not at once.
     fn dial(&mut self, now: Moment) -> Option<Moment> {
+        if self.config.follows_reconfiguration
+            && let Some(membership) = self.learned.lock().take()
+        {
+            self.dialler.learn(membership);
+        }
         let resumes = self.history.session.is_some();
         match self.dialler.next(now, resumes, self.longest_pause(now)) {
             Next::WaitUntil(alarm) => return Some(alarm),
-            Next::LookUp(name) => self.network.look_up(name, &self.config.hosts[name]),
+            Next::LookUp(name, host) => self.network.look_up(name, &host),
             Next::RoundFailed(failure) => {
                 self.observer.unreachable(failure);
                 self.stay_away_if_stranded(now);
@@ -176,6 +195,7 @@ impl Driver {
                     target,
                     began: now,
                     is_open: false,
+                    vetting: None,
                     zxid_seen: 0,
                     is_announced: false,
                     ends_session: false,
@@ -201,7 +221,10 @@ impl Driver {
     fn open(&mut self, now: Moment) -> io::Result<Option<Moment>> {
         let step_timeout = self.step_timeout(now);
         let attempt = self.attempt.as_mut().ok_or(ErrorKind::NotConnected)?;
-        let host = &self.config.hosts[attempt.target.name];
+        let host = self
+            .dialler
+            .host(attempt.target)
+            .ok_or(ErrorKind::NotConnected)?;
         let Some(opened) = self.network.connect(host, attempt.target.address)? else {
             // Less than a whole step, so that a round ends before `connect` gives up, and its error
             // can blame the KDC and not the servers.
@@ -218,6 +241,12 @@ impl Driver {
                 ErrorKind::TimedOut,
                 "the process was paused",
             ));
+        }
+        if attempt.target.is_for_vetting {
+            let known = self.dialler.membership().ok_or(ErrorKind::NotConnected)?;
+            let vetting = Vetting::new(&self.config, known, opened, step_timeout, now);
+            (attempt.is_open, attempt.vetting) = (true, Some(vetting));
+            return Ok(None);
         }
         if !attempt.target.may_be_behind {
             attempt.zxid_seen = self.history.zxid_seen();
@@ -301,6 +330,9 @@ impl Driver {
 
     /// Reads from the socket. Returns whether it may have more.
     fn read(&mut self) -> io::Result<bool> {
+        if let Some(vetting) = self.attempt.as_mut().and_then(|it| it.vetting.as_mut()) {
+            return vetting.read();
+        }
         let Some(open) = &mut *self.wire.0.lock() else {
             return Ok(false);
         };
@@ -399,6 +431,9 @@ impl Driver {
         let Some(attempt) = self.attempt.take() else {
             return;
         };
+        if let Some(vetting) = &attempt.vetting {
+            return self.finish_vetting(attempt.target, vetting, error);
+        }
         self.observer.disconnected();
         // Dropping this at the end fails the requests in flight.
         let open = self.wire.0.lock().take();
@@ -441,6 +476,25 @@ impl Driver {
             let error = self.explain(&error);
             debug!("could not connect to {}: {error}", target.address);
             self.dialler.failed(target, error, now);
+        }
+    }
+
+    fn finish_vetting(&mut self, target: Target, vetting: &Vetting, error: io::Error) {
+        let now = clock::now();
+        match vetting.is_ours(now) {
+            Some(true) => {
+                self.dialler.confirm(target, now);
+                self.dialler.try_again(target);
+            }
+            Some(false) => {
+                let cause = "the server does not show the list of members that this client knows, so it may be of another ensemble";
+                warn!("not using {}: {cause}", target.address);
+                self.dialler.distrust(target, io::Error::other(cause), now);
+            }
+            None => {
+                debug!("could not vet {}: {error}", target.address);
+                self.dialler.failed(target, error, now);
+            }
         }
     }
 

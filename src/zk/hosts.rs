@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::path;
 
 const DEFAULT_PORT: u16 = 2181;
-const MAX_HOSTS: usize = 64;
+pub(super) const MAX_HOSTS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Host {
@@ -112,7 +112,7 @@ fn stray_character(chroot: &str) -> Option<char> {
     chroot.char_indices().find(is_stray).map(|(_, c)| c)
 }
 
-fn parse_host(entry: &str) -> Result<Host, &'static str> {
+pub(super) fn parse_host(entry: &str) -> Result<Host, &'static str> {
     let (name, port) = if let Some(rest) = entry.strip_prefix('[') {
         let (address, rest) = rest.split_once(']').ok_or("lacks its closing bracket")?;
         address

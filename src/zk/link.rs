@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::config::Config;
 use super::driver::{Driver, Wake};
+use super::membership::Membership;
 use super::network::{Network, Waker};
 use super::observer::{Epoch, Observer};
 use super::pending::Pending;
@@ -37,6 +38,8 @@ pub(crate) struct Link {
     #[cfg(feature = "zookeeper")]
     relay: Option<Arc<Relay>>,
     is_closed: Arc<AtomicBool>,
+    /// The latest list of members, until the driver takes it.
+    learned: Arc<Mutex<Option<Membership>>>,
     waker: Waker,
     driver: Mutex<Option<JoinHandle<()>>>,
 }
@@ -64,7 +67,16 @@ impl Link {
         };
         let waker = network.waker();
         let (config, shared_wire, closed) = (config.clone(), wire.clone(), is_closed.clone());
-        let driver = Driver::new(config, network, observer, wake, shared_wire, closed);
+        let learned = Arc::<Mutex<_>>::default();
+        let driver = Driver::new(
+            config,
+            network,
+            observer,
+            wake,
+            shared_wire,
+            closed,
+            learned.clone(),
+        );
         let builder = thread::Builder::new().name("zklock-driver".into());
         let link = Link {
             driver: Mutex::new(Some(builder.spawn(move || driver.run())?)),
@@ -72,6 +84,7 @@ impl Link {
             #[cfg(feature = "zookeeper")]
             relay,
             is_closed,
+            learned,
             waker,
         };
         #[cfg(feature = "zookeeper")]
@@ -106,6 +119,13 @@ impl Link {
             return relay.ask(epoch, request);
         }
         None
+    }
+
+    /// Has the driver dial these members too, in place of those that it learned before. The list
+    /// must have been read in this link's own session.
+    pub(crate) fn learn(&self, membership: Membership) {
+        *self.learned.lock() = Some(membership);
+        (self.waker)();
     }
 
     /// Closes the session if a server answers, and ends the threads.

@@ -18,6 +18,7 @@ mod hosts;
 mod jute;
 mod large_reads;
 mod link;
+mod membership;
 mod memory;
 #[cfg(model)]
 #[path = "../../tests/model/network/mod.rs"]
@@ -38,6 +39,7 @@ mod stream;
 mod tcp;
 #[cfg(feature = "tls")]
 mod tls;
+mod vetting;
 mod window;
 mod wire;
 
@@ -45,6 +47,7 @@ pub(crate) use config::Config;
 pub(crate) use fault::Fault;
 pub(crate) use hosts::parse_connect_string;
 pub(crate) use link::{Link, Transport};
+pub(crate) use membership::{MEMBERSHIP_PATH, Membership};
 pub(crate) use memory::Ensemble;
 pub(crate) use observer::{Epoch, Failure, Observer};
 pub(crate) use pending::Pending;

@@ -46,6 +46,10 @@ fn a_missing_or_malformed_variable_is_named_and_no_password_is() {
         ("ZK_ACL", &[("ZK_ACL", "closed")]),
         ("ZK_DIRECT", &[("ZK_DIRECT", "maybe")]),
         (
+            "ZK_FOLLOW_RECONFIGURATION",
+            &[("ZK_FOLLOW_RECONFIGURATION", "maybe")],
+        ),
+        (
             "ZK_MAX_NODE_PATH_BYTES",
             &[("ZK_MAX_NODE_PATH_BYTES", "plenty")],
         ),

@@ -17,6 +17,10 @@ pub struct Connection {
     #[arg(long, global = true, value_name = "HOST:PORT,...")]
     servers: Option<String>,
 
+    /// Also use the servers that the ensemble lists [env: ZK_FOLLOW_RECONFIGURATION]
+    #[arg(long, global = true)]
+    follow_reconfiguration: bool,
+
     /// About how long a dead holder keeps the lock [env: ZK_SESSION_TIMEOUT] [default: 15]
     #[arg(long, global = true, value_name = "SECONDS")]
     #[arg(value_parser = duration, allow_negative_numbers = true)]
@@ -56,6 +60,10 @@ impl Connection {
         let servers = or_variable(&self.servers, "ZK_CONNECT", as_is)?;
         let servers = servers.ok_or_else(|| Failure::usage("give --servers or set ZK_CONNECT"))?;
         let mut builder = Client::builder(&servers);
+        let follows = self.follow_reconfiguration.then_some(true);
+        if or_variable(&follows, "ZK_FOLLOW_RECONFIGURATION", switch)? == Some(true) {
+            builder = builder.follow_reconfiguration();
+        }
         if let Some(time) = or_variable(&self.session_timeout, "ZK_SESSION_TIMEOUT", duration)? {
             builder = builder.session_timeout(time);
         }
@@ -87,6 +95,14 @@ impl Connection {
                 "TLS needs --tls-ca (ZK_TLS_CA), and --tls-cert and --tls-key go together",
             )),
         }
+    }
+}
+
+fn switch(text: &str) -> Result<bool, String> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Ok(true),
+        "false" | "0" | "no" | "off" => Ok(false),
+        _ => Err("expected `true` or `false`".to_owned()),
     }
 }
 

@@ -72,3 +72,36 @@ fn it_names_what_it_may_not_read_and_lists_the_rest() {
     assert_eq!(ended.json()[0]["path"], format!("{root}/open"));
     holder.release();
 }
+
+#[test]
+fn it_selects_what_is_held_or_poisoned() {
+    let root = unique_path("list");
+    let at = |name: &str| format!("{root}/{name}");
+    observer().create(&at("free/_value"), b"7");
+    let nothing = ask(&["ls", "--poisoned", &root]).exited(0);
+    assert_eq!(nothing.complained("no lock is poisoned").lines, [""; 0]);
+
+    poison(&at("both"), "crashed");
+    poison(&at("poisoned"), "crashed");
+    let _holders = ["both", "held"].map(|name| Running::holding(&mut run(&[], &at(name), HOLD)));
+    for (options, names) in [
+        (&["--held"][..], &["both", "held"][..]),
+        (&["--poisoned"], &["both", "poisoned"]),
+        (&["--held", "--poisoned"], &["both", "held", "poisoned"]),
+    ] {
+        let locks = ask(&[&["ls", "--json", &root], options].concat())
+            .exited(0)
+            .json();
+        let paths = locks
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|lock| lock["path"].as_str().unwrap());
+        assert_eq!(
+            Vec::from_iter(paths),
+            Vec::from_iter(names.iter().map(|name| at(name)))
+        );
+        let table = ask(&[&["ls", &root], options].concat()).exited(0);
+        assert_eq!(table.lines.len(), 1 + names.len());
+    }
+}

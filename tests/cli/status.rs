@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use zklock::{ZkBarrier, ZkCondvar, ZkMutex, ZkSemaphore};
 use zookeeper::CreateMode;
 
-use crate::common::{observer, server, unique_path};
+use crate::common::{eventually, observer, server, unique_path};
 use crate::program::{
     HOLD, Outcome, Running, ask, await_contenders, client_named, poison, run, zklock,
 };
@@ -200,4 +200,30 @@ fn a_value_that_is_not_json_is_an_error_after_the_queue() {
     let report = ask(&["status", "--json", &path]).exited(65).json();
     assert_eq!(report["has_value"], true);
     assert_eq!(report["undecodable"]["excerpt"], "\x1b[2J\u{fffd}");
+}
+
+#[test]
+fn it_shows_what_a_holder_waits_for() {
+    // A path may have a character that would turn the rest of its line around.
+    let (outer, inner) = (unique_path("status"), unique_path("status") + "\u{202e}");
+    let obstacle = Running::holding(&mut run(&[], &inner, HOLD));
+    let client = client_named("nested");
+    let [first, second] = [&outer, &inner].map(|path| ZkMutex::new(&client, path, ()).unwrap());
+    let nested = thread::spawn(move || {
+        let _outer = first.lock().unwrap();
+        drop(second.lock().unwrap());
+    });
+    eventually("the holder's wait shows", || {
+        report(&outer)["contenders"][0]["waits_for"] == inner
+    });
+    let token = &report(&outer)["contenders"][0]["token"];
+    let shown = inner.replace('\u{202e}', r"\u202e");
+    let lines = status(&outer).exited(0).lines;
+    assert_eq!(lines[3], format!("blocked: {token}  waits for {shown}"));
+    assert_eq!(
+        report(&inner)["contenders"][0].get("waits_for"),
+        Some(&Value::Null)
+    );
+    obstacle.release();
+    nested.join().unwrap();
 }

@@ -19,10 +19,10 @@ use crate::value::{Get, Set};
 const EXIT_STATUS: &str = "\
 Exit status: for `run`, that of COMMAND, or 128 + the signal that ended it. Otherwise 0, or
    1  the lock is taken             71  the operating system refused something
-  64  bad usage                     75  the lock was lost
-  65  a value does not decode       77  permission denied
-  66  there is nothing to act on    126, 127  COMMAND cannot be run, or is not found
-  69  no server answers in time";
+  64  bad usage                     75  the lock was lost, or --max-hold ran out
+  65  a value does not decode       76  the lock is poisoned
+  66  there is nothing to act on    77  permission denied
+  69  no server answers in time     126, 127  COMMAND cannot be run, or is not found";
 
 #[derive(Parser)]
 #[command(

@@ -12,6 +12,7 @@ const NOTHING_THERE: u8 = 66;
 const UNAVAILABLE: u8 = 69;
 const OS_ERROR: u8 = 71;
 const LOST: u8 = 75;
+const POISONED: u8 = 76;
 const DENIED: u8 = 77;
 const NOT_RUNNABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
@@ -43,6 +44,23 @@ impl Failure {
     pub fn lost_early(path: &str) -> Self {
         let message = format!("{path}: the lock was lost before the command started");
         Self::new(LOST, message)
+    }
+
+    pub fn overdue(path: &str) -> Self {
+        let message = format!("{path}: the command was stopped, as it ran past --max-hold");
+        Self::new(LOST, message)
+    }
+
+    pub fn poisoned(problem: impl Display) -> Self {
+        Self::new(POISONED, problem)
+    }
+
+    pub fn is_unavailable(&self) -> bool {
+        self.code == UNAVAILABLE
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        self.code == NOTHING_THERE
     }
 
     pub fn bad_data(problem: impl Display) -> Self {

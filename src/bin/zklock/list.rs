@@ -19,6 +19,14 @@ pub struct List {
     #[arg(long)]
     json: bool,
 
+    /// List only the locks that have a holder
+    #[arg(long)]
+    held: bool,
+
+    /// List only the poisoned locks. With --held, list those that are either
+    #[arg(long)]
+    poisoned: bool,
+
     /// List this path and everything below it
     #[arg(default_value = "/")]
     prefix: String,
@@ -29,17 +37,36 @@ impl List {
         let client = connection.open()?;
         // The library warns of each path that it may not read, and that the list therefore lacks.
         show_log(LevelFilter::Warn);
-        let locks = client.locks(&self.prefix)?;
+        let mut locks = client.locks(&self.prefix)?;
+        locks.retain(|lock| self.selects(lock));
         if self.json {
             print_json(&locks.iter().map(LockView::new).collect::<Vec<_>>())
         } else if locks.is_empty() {
-            complain(format_args!(
-                "no lock is in use at or below {}",
-                self.prefix
-            ));
+            let (state, prefix) = (self.selection(), &self.prefix);
+            complain(format_args!("no lock is {state} at or below {prefix}"));
             Ok(())
         } else {
             print(table(&locks))
+        }
+    }
+
+    fn selects(&self, lock: &LockStatus) -> bool {
+        if !self.held && !self.poisoned {
+            return true;
+        }
+        let is_held = holders(&lock.contenders).next().is_some();
+        self.held && is_held || self.poisoned && lock.poisoned_by.is_some()
+    }
+
+    fn selection(&self) -> &'static str {
+        if self.held && self.poisoned {
+            "held or poisoned"
+        } else if self.held {
+            "held"
+        } else if self.poisoned {
+            "poisoned"
+        } else {
+            "in use"
         }
     }
 }

@@ -9,6 +9,7 @@ pub(crate) mod credentials;
 pub(crate) mod failure;
 pub(crate) mod holder;
 pub(crate) mod input;
+pub(crate) mod job;
 pub(crate) mod kerberos;
 pub(crate) mod list;
 pub(crate) mod once;
@@ -57,7 +58,7 @@ fn act() -> Result<u8, Failure> {
         Action::Status(status) => status.execute(connection)?,
         Action::Get(get) => get.execute(connection)?,
         Action::Set(set) => set.execute(connection)?,
-        Action::ClearPoison(clear) => clear.execute(connection)?,
+        Action::ClearPoison(clear) => return clear.execute(connection),
         Action::Release(release) => release.execute(connection)?,
         Action::Evict(evict) => evict.execute(connection)?,
         Action::Completions { shell } => output::print(args::completions(*shell))?,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use zklock::Client;
 
 use crate::failure::Failure;
-use crate::run::Job;
+use crate::job::{Ending, Job};
 
 const POLL: Duration = Duration::from_millis(20);
 
@@ -30,27 +30,31 @@ impl Supervisor {
         Signals::capture().map(|signals| Self { signals })
     }
 
-    /// Gives the command's exit status, or `None` if it was stopped because the lease ended.
-    pub fn run(&mut self, mut job: Job) -> Result<Option<u8>, Failure> {
+    pub fn run(&mut self, mut job: Job) -> Result<Ending, Failure> {
         let spawned = job.command.spawn();
         let mut child =
             spawned.map_err(|cause| Failure::cannot_run(job.command.get_program(), cause))?;
         let ended = job.lease.ended();
-        while ended.recv_timeout(POLL).is_err() {
+        let ending = loop {
+            // This is a pause, which the end of the lease cuts short.
+            let _ = ended.recv_timeout(POLL);
+            if let Some(ending) = job.interruption() {
+                break ending;
+            }
             if job.stop_requested.try_recv().is_ok() {
                 // This fails if it has just ended, which the next line finds.
                 let _ = child.kill();
             }
             if let Ok(Some(status)) = child.try_wait() {
                 let code = status.code().and_then(|code| u8::try_from(code).ok());
-                return Ok(Some(code.unwrap_or(u8::MAX)));
+                return Ok(Ending::Status(code.unwrap_or(u8::MAX)));
             }
-        }
+        };
         // There is no gentler way to ask, so there is nothing to wait for.
         let _ = job.kill_after;
         let stopped = child.kill().and_then(|()| child.wait());
         stopped.map_err(|cause| Failure::os("stop the command", cause))?;
-        Ok(None)
+        Ok(ending)
     }
 
     pub fn finish(self, status: u8) -> u8 {

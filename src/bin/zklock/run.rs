@@ -4,16 +4,19 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{Args, ValueHint};
-use crossbeam_channel::{Receiver, never};
-use zklock::{Client, Lease, Wait, ZkMutex, ZkMutexGuard, ZkRwLock, ZkSemaphore};
+use crossbeam_channel::never;
+use zklock::{
+    Client, Lease, Wait, ZkMutex, ZkMutexGuard, ZkRwLock, ZkRwLockWriteGuard, ZkSemaphore,
+};
 
 use crate::connection::Connection;
 use crate::credentials::PASSWORD_VARIABLES;
 use crate::failure::Failure;
 use crate::input::duration;
+use crate::job::{Ending, Job};
 use crate::once::{self, LastRun, joined_at};
 use crate::output::complain;
 use crate::platform::Supervisor;
@@ -53,10 +56,19 @@ pub struct Run {
     #[arg(long, requires = "once_per")]
     retry_failed: bool,
 
+    /// Refuse a poisoned lock, and poison it if COMMAND fails or is cut short
+    #[arg(long, conflicts_with = "permits")]
+    robust: bool,
+
+    /// Stop COMMAND, as if the lock were lost, once it has run this long
+    #[arg(long, value_name = "DURATION", value_parser = period)]
+    #[arg(allow_negative_numbers = true)]
+    max_hold: Option<Duration>,
+
     #[command(flatten)]
     waiting: Waiting,
 
-    /// Once the lock is lost, from SIGTERM to SIGKILL [default: session timeout / 20]
+    /// When COMMAND is stopped, from SIGTERM to SIGKILL [default: session timeout / 20]
     #[arg(short, long, value_name = "SECONDS")]
     #[arg(value_parser = duration, allow_negative_numbers = true)]
     kill_after: Option<Duration>,
@@ -73,15 +85,6 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
-/// A command, ready to run for as long as `lease` is held.
-pub struct Job<'a> {
-    pub command: Command,
-    pub lease: &'a Lease,
-    pub kill_after: Duration,
-    /// Delivers if the command is to be asked to end, though the lock is still held.
-    pub stop_requested: Receiver<()>,
-}
-
 impl Run {
     pub fn execute(&self, connection: &Connection) -> Result<u8, Failure> {
         let mut supervisor = Supervisor::start()?;
@@ -96,22 +99,61 @@ impl Run {
         if let Some(period) = self.once_per {
             self.run_if_due(supervisor, client, period)
         } else if let Some(permits) = self.permits {
-            let semaphore = ZkSemaphore::new(client, path, permits.get())?;
+            let mut semaphore = ZkSemaphore::new(client, path, permits.get())?;
+            if let Some(limit) = self.hold_limit(client) {
+                semaphore = semaphore.max_hold(limit);
+            }
             let permit = self.acquire(supervisor, client, |wait| semaphore.acquire_with(wait))?;
             self.run_under(supervisor, client, &permit.lease())
         } else if self.shared {
-            let lock = ZkRwLock::new(client, path, ())?;
+            let lock = self.rwlock(client)?;
             let guard = self.acquire(supervisor, client, |wait| lock.read_with(wait))?;
             self.run_under(supervisor, client, &guard.lease())
         } else if self.write {
-            let lock = ZkRwLock::new(client, path, ())?;
+            let lock = self.rwlock(client)?;
             let guard = self.acquire(supervisor, client, |wait| lock.write_with(wait))?;
-            self.run_under(supervisor, client, &guard.lease())
+            let outcome = self.run_under(supervisor, client, &guard.lease());
+            self.release(guard, ZkRwLockWriteGuard::poison, outcome)
         } else {
-            let mutex = ZkMutex::new(client, path, ())?;
+            let mutex = self.with_options(client, ZkMutex::new(client, path, ())?);
             let guard = self.acquire(supervisor, client, |wait| mutex.lock_with(wait))?;
-            self.run_under(supervisor, client, &guard.lease())
+            let outcome = self.run_under(supervisor, client, &guard.lease());
+            self.release(guard, ZkMutexGuard::poison, outcome)
         }
+    }
+
+    fn with_options<T, S>(&self, client: &Client, mut mutex: ZkMutex<T, S>) -> ZkMutex<T, S> {
+        if let Some(limit) = self.hold_limit(client) {
+            mutex = mutex.max_hold(limit);
+        }
+        if self.robust {
+            mutex = mutex.robust();
+        }
+        mutex
+    }
+
+    fn rwlock(&self, client: &Client) -> Result<ZkRwLock<()>, Failure> {
+        let mut lock = ZkRwLock::new(client, &self.path, ())?;
+        if let Some(limit) = self.hold_limit(client) {
+            lock = lock.max_hold(limit);
+        }
+        if self.robust {
+            lock = lock.robust();
+        }
+        Ok(lock)
+    }
+
+    /// The lock's own `max_hold`, which frees it even if the command cannot be killed.
+    ///
+    /// It includes the time from SIGTERM to SIGKILL. The lock passes on a tenth of the session timeout
+    /// after its limit, so a command with a longer `--kill-after` would otherwise overlap its successor.
+    fn hold_limit(&self, client: &Client) -> Option<Duration> {
+        Some(self.max_hold?.saturating_add(self.kill_after(client)))
+    }
+
+    fn kill_after(&self, client: &Client) -> Duration {
+        // A lease ends at least a tenth of the timeout before its session can.
+        self.kill_after.unwrap_or(client.session_timeout() / 20)
     }
 
     fn run_if_due(
@@ -121,7 +163,7 @@ impl Run {
         period: Duration,
     ) -> Result<u8, Failure> {
         let path = &self.path;
-        let mutex = ZkMutex::stored(client, path, None::<LastRun>)?;
+        let mutex = self.with_options(client, ZkMutex::stored(client, path, None::<LastRun>)?);
         let mut record = match self.acquire(supervisor, client, |wait| mutex.lock_with(wait)) {
             Err(failure) if failure.is_bad_data() => return Err(once::not_a_record(path)),
             locked => locked?,
@@ -155,12 +197,14 @@ impl Run {
         match (&outcome, &mut *record) {
             (Ok(status), Some(run)) => run.exit_status = Some(*status),
             (Err(failure), run) if failure.never_started() => *run = previous,
-            _ => return outcome,
+            _ => return self.release(record, ZkMutexGuard::poison, outcome),
         }
-        if let Err(error) = supervisor.signals.during(Some(client), || record.unlock()) {
+        // A guard that poisons writes nothing, so the record goes first.
+        let save = || ZkMutexGuard::save(&mut record);
+        if let Err(error) = supervisor.signals.during(Some(client), save) {
             complain(format_args!("cannot record how the command ended: {error}"));
         }
-        outcome
+        self.release(record, ZkMutexGuard::poison, outcome)
     }
 
     fn acquire<G>(
@@ -173,28 +217,65 @@ impl Run {
         supervisor.signals.during(Some(client), take)
     }
 
+    /// Lets go of an exclusive lock. With `--robust`, it poisons one whose command did not succeed.
+    fn release<G>(
+        &self,
+        guard: G,
+        poison: fn(G) -> zklock::Result<()>,
+        outcome: Result<u8, Failure>,
+    ) -> Result<u8, Failure> {
+        let is_sound = match &outcome {
+            Ok(status) => *status == 0,
+            Err(failure) => failure.never_started(),
+        };
+        if is_sound || !self.robust {
+            return outcome;
+        }
+        // The mark has been there since the grant, so the lock is poisoned even if this fails.
+        let _ = poison(guard);
+        match outcome {
+            Ok(status) => {
+                let path = &self.path;
+                complain(format_args!(
+                    "{path}: the command ended with {status}, so the lock is now poisoned"
+                ));
+                Ok(status)
+            }
+            Err(mut failure) => {
+                failure.message += "; the lock is now poisoned";
+                Err(failure)
+            }
+        }
+    }
+
     fn run_under(
         &self,
         supervisor: &mut Supervisor,
         client: &Client,
         lease: &Lease,
     ) -> Result<u8, Failure> {
-        if !lease.is_held() {
+        let deadline = self.max_hold.and_then(|it| Instant::now().checked_add(it));
+        // This makes the lock's own limit run from the same moment as the deadline.
+        if lease.extend().is_err() {
             return Err(Failure::lost_early(&self.path));
         }
-        let status = supervisor.run(Job {
+        let mut stop_requested = never();
+        if self.stop_on_request {
+            stop_requested = lease.release_requested();
+        }
+        let ending = supervisor.run(Job {
             command: self.command(lease.token()?),
             lease,
-            // A lease ends at least a tenth of the timeout before its session can.
-            kill_after: self.kill_after.unwrap_or(client.session_timeout() / 20),
-            stop_requested: match self.stop_on_request {
-                true => lease.release_requested(),
-                false => never(),
-            },
+            deadline,
+            kill_after: self.kill_after(client),
+            stop_requested,
         })?;
-        // A command that ended by itself may still have run its last moments without the lock.
-        let status = status.filter(|_| lease.is_held());
-        status.ok_or_else(|| Failure::lost(&self.path))
+        match ending {
+            // A command that ended by itself may still have run its last moments without the lock.
+            Ending::Status(status) if lease.is_held() => Ok(status),
+            Ending::Status(_) | Ending::Lost => Err(Failure::lost(&self.path)),
+            Ending::Overdue => Err(Failure::overdue(&self.path)),
+        }
     }
 
     fn command(&self, token: u64) -> Command {

@@ -138,6 +138,9 @@ fn remarks(client: &Client, lock: &LockView) -> String {
     let mut lines = Vec::new();
     for holder in lock.contenders.iter().filter(|c| c.state == "holds") {
         lines.push(format!("token: {}  {}", holder.token, holder.identity));
+        if let Some(other) = holder.waits_for {
+            lines.push(format!("blocked: {}  waits for {other}", holder.token));
+        }
     }
     if !lines.is_empty() {
         let note = "note: a holder's AGE includes its wait. It is stuck only if its token stays";
@@ -150,6 +153,12 @@ fn remarks(client: &Client, lock: &LockView) -> String {
     }
     if let Some(identity) = lock.poisoned_by {
         lines.push(format!("poisoned by: {identity}"));
+    }
+    if let Some(time) = &lock.poisoned_at {
+        lines.push(format!("poisoned at: {time}"));
+    }
+    if let Some(cause) = lock.poison_cause {
+        lines.push(format!("cause: it {cause}"));
     }
     match lock.children {
         0 => {}

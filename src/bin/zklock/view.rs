@@ -13,6 +13,8 @@ pub struct LockView<'a> {
     pub state: State,
     pub contenders: Vec<ContenderView<'a>>,
     pub poisoned_by: Option<&'a str>,
+    pub poisoned_at: Option<String>,
+    pub poison_cause: Option<&'a str>,
     pub has_value: bool,
     pub children: usize,
 }
@@ -40,6 +42,7 @@ pub struct ContenderView<'a> {
     /// ZooKeeper does not record when a contender became the holder, so its wait is in this too.
     pub seconds_since_joining: u64,
     pub identity: &'a str,
+    pub waits_for: Option<&'a str>,
 }
 
 impl<'a> LockView<'a> {
@@ -60,6 +63,8 @@ impl<'a> LockView<'a> {
             state,
             contenders: lock.contenders.iter().map(ContenderView::new).collect(),
             poisoned_by: lock.poisoned_by.as_deref(),
+            poisoned_at: lock.poisoned_at.map(timestamp),
+            poison_cause: lock.poison_cause.as_deref(),
             has_value: lock.has_value,
             children: lock.children,
         }
@@ -71,6 +76,8 @@ impl<'a> LockView<'a> {
             state: State::Absent,
             contenders: Vec::new(),
             poisoned_by: None,
+            poisoned_at: None,
+            poison_cause: None,
             has_value: false,
             children: 0,
         }
@@ -105,6 +112,7 @@ impl<'a> ContenderView<'a> {
             since: timestamp(contender.since),
             seconds_since_joining: age.as_secs(),
             identity: &contender.identity,
+            waits_for: contender.waits_for.as_deref(),
         }
     }
 }

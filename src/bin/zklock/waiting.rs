@@ -60,21 +60,23 @@ impl Waiting {
         path: &str,
         lock: impl Fn(Wait) -> zklock::Result<G>,
     ) -> Result<G, Failure> {
+        let refusal = |error: zklock::Error| match error.kind() {
+            ErrorKind::WouldBlock => self.conflict(client, path, error),
+            ErrorKind::Poisoned => poisoned(client, path),
+            _ => error.into(),
+        };
         let Some(limit) = self.limit() else {
-            return Ok(lock(Wait::forever())?);
+            return lock(Wait::forever()).map_err(refusal);
         };
         if !limit.is_zero() {
             match lock(Wait::timeout(limit)) {
                 Err(error)
                     if error.kind() == ErrorKind::TimedOut
                         && client.state() == State::Connected => {}
-                outcome => return Ok(outcome?),
+                outcome => return outcome.map_err(refusal),
             }
         }
-        lock(Wait::no_wait()).map_err(|error| match error.kind() {
-            ErrorKind::WouldBlock => self.conflict(client, path, error),
-            _ => error.into(),
-        })
+        lock(Wait::no_wait()).map_err(refusal)
     }
 
     fn conflict(&self, client: &Client, path: &str, error: zklock::Error) -> Failure {
@@ -86,4 +88,21 @@ impl Waiting {
         };
         Failure::new(self.conflict_exit_code.unwrap_or(1), message)
     }
+}
+
+/// The library's error tells a programmer what to call. This tells an operator what to run.
+fn poisoned(client: &Client, path: &str) -> Failure {
+    // As for a conflict, the name is not worth a long wait, nor another failure.
+    let status = client.status_with(path, Wait::timeout(Duration::ZERO));
+    let culprit = match status.ok().flatten() {
+        Some(LockStatus {
+            poisoned_by: Some(identity),
+            poison_cause: Some(cause),
+            ..
+        }) => format!(" by {identity:.200?}, which {cause}"),
+        _ => String::new(),
+    };
+    Failure::poisoned(format_args!(
+        "{path}: poisoned{culprit}; repair what the lock protects, then run `zklock clear-poison {path}`"
+    ))
 }

@@ -8,11 +8,11 @@ mod spawn;
 mod terminal;
 pub mod watchdog;
 
-use crossbeam_channel::{never, select};
+use crossbeam_channel::{at, never, select};
 use nix::sys::signal::Signal::{SIGCONT, SIGINT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
 
 use crate::failure::Failure;
-use crate::run::Job;
+use crate::job::{Ending, Job};
 use group::{Change, Group};
 pub use signals::Signals;
 use terminal::Terminal;
@@ -35,15 +35,14 @@ impl Supervisor {
         })
     }
 
-    /// Gives the command's exit status, or `None` if it was stopped because the lease ended.
-    pub fn run(&mut self, job: Job) -> Result<Option<u8>, Failure> {
+    pub fn run(&mut self, job: Job) -> Result<Ending, Failure> {
         let mask = self.signals.inherited_mask;
         let group = Group::spawn(&job.command, mask, Terminal::is_ours())
             .map_err(|cause| Failure::cannot_run(job.command.get_program(), cause))?;
         self.watchdog.arm(group.id);
-        let status = self.supervise(&group, &job)?;
+        let ending = self.supervise(&group, &job)?;
         self.watchdog.disarm();
-        Ok(status)
+        Ok(ending)
     }
 
     /// A shell leaves a loop on Ctrl-C only if the program in it dies of the signal.
@@ -54,16 +53,15 @@ impl Supervisor {
         status
     }
 
-    fn supervise(&mut self, group: &Group, job: &Job) -> Result<Option<u8>, Failure> {
+    fn supervise(&mut self, group: &Group, job: &Job) -> Result<Ending, Failure> {
         let terminal = Terminal::open(group.id);
         let ended = job.lease.ended();
+        let overdue = job.deadline.map_or_else(never, at);
         let mut stop_requested = job.stop_requested.clone();
         loop {
             select! {
-                recv(ended) -> _ => {
-                    group.terminate(job.kill_after);
-                    return Ok(None);
-                }
+                recv(ended) -> _ => return Ok(stop(group, job)),
+                recv(overdue) -> _ => return Ok(stop(group, job)),
                 recv(stop_requested) -> request => {
                     // The channel also closes when the lease ends, which is no request.
                     if request.is_ok() {
@@ -77,9 +75,9 @@ impl Supervisor {
                         group.signal(SIGSTOP);
                         terminal.take_back();
                         signals::submit_to(SIGTSTP);
-                        if !job.lease.is_held() {
+                        if let Some(ending) = job.interruption() {
                             group.kill();
-                            return Ok(None);
+                            return Ok(ending);
                         }
                         group.signal(SIGCONT);
                     }
@@ -87,10 +85,10 @@ impl Supervisor {
                     signal => group.signal(signal),
                 },
                 recv(group.changes) -> change => match change {
-                    Ok(Change::Exited(status)) => return Ok(Some(status)),
+                    Ok(Change::Exited(status)) => return Ok(Ending::Status(status)),
                     Ok(Change::Killed(signal)) => {
                         self.command_interrupted = signal == SIGINT as u8;
-                        return Ok(Some(128 + signal));
+                        return Ok(Ending::Status(128 + signal));
                     }
                     Ok(Change::Stopped(SIGTTIN | SIGTTOU)) if terminal.lend() => group.signal(SIGCONT),
                     Ok(Change::Stopped(SIGTTIN | SIGTTOU)) => terminal.suspend_our_job(),
@@ -101,4 +99,13 @@ impl Supervisor {
             }
         }
     }
+}
+
+/// Ends a command whose lease has ended, or whose deadline has passed.
+fn stop(group: &Group, job: &Job) -> Ending {
+    let ending = job.interruption().unwrap_or(Ending::Lost);
+    // The lock is kept for `kill_after` from the deadline, however late we come to see that.
+    let late = job.deadline.map(|deadline| deadline.elapsed());
+    group.terminate(job.kill_after.saturating_sub(late.unwrap_or_default()));
+    ending
 }

@@ -6,10 +6,11 @@ pub mod meter;
 
 use std::io::Read;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 use std::{env, io};
 
-use zklock::Client;
 use zklock::testing::Server;
+use zklock::{Client, ClientBuilder};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -60,7 +61,7 @@ impl Demo {
 
     /// Runs this program once per role, all at once, and returns the lines that they printed.
     pub fn run(&self, roles: &[&str]) -> Result<Vec<String>> {
-        let workers = roles.iter().map(|role| self.spawn(role));
+        let workers = roles.iter().map(|role| self.spawn(role, Stdio::piped()));
         let mut lines = Vec::new();
         for mut worker in workers.collect::<io::Result<Vec<_>>>()? {
             lines.extend(worker.output()?.lines().map(str::to_owned));
@@ -68,34 +69,56 @@ impl Demo {
         Ok(lines)
     }
 
-    fn spawn(&self, role: &str) -> io::Result<Worker> {
+    /// Starts this program in a role, and lets it print as it goes.
+    pub fn start_worker(&self, role: &str) -> io::Result<Worker> {
+        self.spawn(role, Stdio::inherit())
+    }
+
+    fn spawn(&self, role: &str, output: Stdio) -> io::Result<Worker> {
         Command::new(env::current_exe()?)
             .env("ZK_CONNECT", self.servers())
             .env("EXAMPLE_ROLE", role)
-            .stdout(Stdio::piped())
+            .stdin(Stdio::piped())
+            .stdout(output)
             .spawn()
             .map(Worker)
     }
 }
 
-/// In a process that [`Demo::run`] started: its role and a client of its own.
+/// In a process that a [`Demo`] started: its role and a client of its own.
 pub fn worker() -> Result<Option<(String, Client)>> {
+    worker_with(|builder| builder)
+}
+
+/// As [`worker`], for one that may be killed. Its locks are free when its short session ends.
+pub fn mortal_worker() -> Result<Option<(String, Client)>> {
+    worker_with(|builder| builder.session_timeout(Duration::from_secs(3)))
+}
+
+fn worker_with(options: fn(ClientBuilder) -> ClientBuilder) -> Result<Option<(String, Client)>> {
     let Ok(role) = env::var("EXAMPLE_ROLE") else {
         return Ok(None);
     };
-    Ok(Some((role, Client::connect(&env::var("ZK_CONNECT")?)?)))
+    let builder = Client::builder(&env::var("ZK_CONNECT")?);
+    Ok(Some((role, options(builder).connect()?)))
 }
 
 /// Killed on drop, so that a failed run leaves no process behind.
-struct Worker(Child);
+pub struct Worker(Child);
 
 impl Worker {
     fn output(&mut self) -> Result<String> {
         let mut output = String::new();
         let mut stdout = self.0.stdout.take().ok_or("the output was read before")?;
         stdout.read_to_string(&mut output)?;
+        self.finish()?;
+        Ok(output)
+    }
+
+    /// Closes its input, and waits for it to succeed.
+    pub fn finish(&mut self) -> Result {
         match self.0.wait()? {
-            status if status.success() => Ok(output),
+            status if status.success() => Ok(()),
             status => Err(format!("a worker failed with {status}").into()),
         }
     }

@@ -80,8 +80,8 @@ impl Waiting {
     }
 
     fn conflict(&self, client: &Client, path: &str, error: zklock::Error) -> Failure {
-        // The holder's name is not worth a long wait, nor another failure.
-        let contenders = client.contenders_with(path, Wait::timeout(Duration::ZERO));
+        // The server has as long for this as for the try. The name is not worth another failure.
+        let contenders = client.contenders_with(path, Wait::no_wait());
         let message = match holders(&contenders.unwrap_or_default()).next() {
             Some(holder) => format!("{error}; the holder is {:.200?}", holder.identity),
             None => error.to_string(),
@@ -92,8 +92,8 @@ impl Waiting {
 
 /// The library's error tells a programmer what to call. This tells an operator what to run.
 fn poisoned(client: &Client, path: &str) -> Failure {
-    // As for a conflict, the name is not worth a long wait, nor another failure.
-    let status = client.status_with(path, Wait::timeout(Duration::ZERO));
+    // As for a conflict, the name is not worth another failure.
+    let status = client.status_with(path, Wait::no_wait());
     let culprit = match status.ok().flatten() {
         Some(LockStatus {
             poisoned_by: Some(identity),

@@ -2,12 +2,14 @@
 
 mod batches;
 mod connections;
+mod deadlocks;
 mod dialling;
 mod endings;
 mod evictions;
 mod leases;
 mod meetings;
 mod siblings;
+mod sparse;
 mod watchers;
 mod watches;
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use crate::Violation;
 use crate::history::{CallId, Event, Failure, Fault, Limit, Process, Time, Value, Want, What};
@@ -22,6 +23,20 @@ pub(crate) struct Call<'a> {
     /// The lease surely lasted from the grant until this.
     pub held_until: Option<Time>,
     pub lapsed: Option<Time>,
+    /// Its guard surely lived until this.
+    pub last_look: Option<Time>,
+    pub max_hold: Option<Duration>,
+    /// When `max_hold` last began to count: at the grant, or at an `extend`.
+    pub counted_from: Time,
+    /// The longest time from there to a look that found the lease held.
+    pub longest_stretch: Duration,
+    /// The index of the call whose lease it waits under.
+    pub tie: Option<usize>,
+    /// The index of its watcher's last call that had an answer.
+    pub follows: Option<usize>,
+    pub accepts_poison: bool,
+    pub has_found_stored: bool,
+    pub listed: Option<&'a [CallId]>,
     pub saw: Option<Value>,
     pub wrote: Option<Value>,
     pub is_abandoned: bool,
@@ -64,6 +79,18 @@ pub(crate) fn assemble(events: &[Event]) -> Vec<Call<'_>> {
                     token: 0,
                     held_until: None,
                     lapsed: None,
+                    last_look: None,
+                    max_hold: None,
+                    counted_from: event.at,
+                    longest_stretch: Duration::ZERO,
+                    tie: None,
+                    follows: match want {
+                        Want::Follow { after, .. } => Some(indexes[&after]),
+                        _ => None,
+                    },
+                    accepts_poison: false,
+                    has_found_stored: false,
+                    listed: None,
                     saw: None,
                     wrote: None,
                     is_abandoned: false,
@@ -71,6 +98,7 @@ pub(crate) fn assemble(events: &[Event]) -> Vec<Call<'_>> {
                     ended: Time::MAX,
                 });
             }
+            What::Tied { call, to } => calls[indexes[&call]].tie = Some(indexes[&to]),
             What::Fault {
                 fault: Fault::Crash,
                 victim: Some(victim),
@@ -91,15 +119,38 @@ pub(crate) fn assemble(events: &[Event]) -> Vec<Call<'_>> {
 impl<'a> Call<'a> {
     fn note(&mut self, event: &'a Event) {
         match &event.what {
-            What::Granted { token, .. } => (self.granted, self.token) = (Some(event.at), *token),
-            What::Held { .. } => self.held_until = Some(event.at),
-            What::Lapsed { .. } => self.lapsed = self.lapsed.or(Some(event.at)),
+            What::Limited { span, .. } => self.max_hold = Some(*span),
+            What::Accepting { .. } => self.accepts_poison = true,
+            What::Granted { token, .. } => {
+                (self.granted, self.token) = (Some(event.at), *token);
+                self.counted_from = event.at;
+            }
+            What::Held { .. } => self.note_held(event.at),
+            What::Extended { .. } => {
+                self.note_held(event.at);
+                self.counted_from = event.at;
+            }
+            What::Lapsed { .. } => {
+                self.lapsed = self.lapsed.or(Some(event.at));
+                self.last_look = Some(event.at);
+            }
+            What::FoundStored { .. } => self.has_found_stored = true,
+            What::Listed { members, .. } => self.listed = Some(members),
             What::Saw { value, .. } => self.saw = Some(*value),
             What::Writing { value, .. } => self.wrote = Some(*value),
             What::Abandoned { .. } => self.is_abandoned = true,
             What::Ended { outcome, .. } => (self.outcome, self.ended) = (Some(outcome), event.at),
             _ => {}
         }
+    }
+
+    fn note_held(&mut self, at: Time) {
+        (self.held_until, self.last_look) = (Some(at), Some(at));
+        self.longest_stretch = self.longest_stretch.max(at - self.counted_from);
+    }
+
+    pub(crate) fn is_once(&self) -> bool {
+        matches!(self.want, Want::Once { .. })
     }
 
     pub(crate) fn failure(&self) -> Option<&'a Failure> {
@@ -133,6 +184,7 @@ impl<'a> Call<'a> {
                 is_robust: true,
                 ..
             } | Want::Shared { is_robust: true }
+                | Want::Once { is_robust: true }
         )
     }
 
@@ -143,7 +195,7 @@ impl<'a> Call<'a> {
     pub(crate) fn is_exclusive(&self) -> bool {
         matches!(
             self.want,
-            Want::Exclusive { .. } | Want::Once | Want::ClearPoison
+            Want::Exclusive { .. } | Want::Once { .. } | Want::ClearPoison
         )
     }
 

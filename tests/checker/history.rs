@@ -31,17 +31,29 @@ pub enum What {
         want: Want,
         limit: Limit,
     },
+    /// The call's lock has this `max_hold`.
+    Limited { call: CallId, span: Duration },
+    /// The call waits only while the lease of this earlier one is held.
+    Tied { call: CallId, to: CallId },
+    /// The call waits with `accept_poison`.
+    Accepting { call: CallId },
     /// The call has returned a guard.
     Granted { call: CallId, token: u64 },
     /// `is_held()` was true. The time is from before it was asked.
     Held { call: CallId },
-    /// `is_held()` was false.
+    /// `extend()` succeeded. The time is from before it was called.
+    Extended { call: CallId },
+    /// `is_held()` was false, or `extend()` failed.
     Lapsed { call: CallId },
     /// The stored value as the call found it. For a notification, the one that it tells of.
     Saw { call: CallId, value: Value },
     /// Recorded before the write, which replaces what the call saw.
     Writing { call: CallId, value: Value },
-    /// The holder will not finish: it is about to panic, or it waits to be killed.
+    /// What the call found was a sparse lock's initial value, and that is stored.
+    FoundStored { call: CallId },
+    /// The contenders that a watcher shows, each of which is identified as its call.
+    Listed { call: CallId, members: Vec<CallId> },
+    /// The holder will not finish: it is about to panic, fail or call `poison`, or it waits to be killed.
     Abandoned { call: CallId },
     /// The call has failed, or has returned and its guard has been unlocked. `Ok(true)` is from a
     /// sleeper that was woken, a barrier's leader, or an eviction that found its contender.
@@ -70,7 +82,7 @@ pub enum What {
 /// A stored value. The initial one is the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Value {
-    /// One more than that of the value that it replaced.
+    /// One more than that of the value that it replaced. A write of 0 stores the initial value.
     pub count: u64,
     /// Names the write. The values of one transaction share it.
     pub id: u64,
@@ -89,8 +101,14 @@ pub enum Want {
         wanted: usize,
         of: usize,
     },
-    /// A `peek`, or a watcher's `changed`.
+    /// A `peek`, or a watcher's call until it has had its first answer.
     Look,
+    /// A later call of a watcher, whose last answer was to the call `after`.
+    Follow {
+        after: CallId,
+        /// It is `current`, or stands for the last answer because `ready` has no message.
+        is_cached: bool,
+    },
     /// A condvar's wait. The path is its mutex's.
     Sleep,
     Notify {
@@ -100,7 +118,9 @@ pub enum Want {
         parties: usize,
     },
     /// `get_or_init`. If it runs its closure, that is a hold and a write of this call.
-    Once,
+    Once {
+        is_robust: bool,
+    },
     ClearPoison,
     Evict {
         victim: Process,
@@ -158,6 +178,12 @@ impl What {
     pub(crate) fn call(&self) -> Option<CallId> {
         match *self {
             What::Began { call, .. }
+            | What::Limited { call, .. }
+            | What::Tied { call, .. }
+            | What::Accepting { call }
+            | What::Extended { call }
+            | What::FoundStored { call }
+            | What::Listed { call, .. }
             | What::Granted { call, .. }
             | What::Held { call }
             | What::Lapsed { call }

@@ -1,6 +1,6 @@
 //! The activities that hold a lock or a permit.
 
-use checker::{Limit, Value, Want};
+use checker::{Limit, Value, Want, What};
 use fastrand::Rng;
 use zklock::{
     ErrorKind, Result, ZkMultiLock, ZkMutex, ZkMutexGuard, ZkOnceLock, ZkReentrantMutex,
@@ -62,15 +62,20 @@ impl Workload {
             call.granted(&guard.lease());
             call.saw(*guard);
             call.stay(&guard.lease(), rng);
+            if self.mix.is_robust && rng.u8(..24) == 0 {
+                call.abandon(&mut guard);
+                return call.end(&ZkMutexGuard::poison(guard));
+            }
             match rng.u8(..8) {
                 0 => return call.end(&guard.unlock()),
                 1 => {
                     *guard = Value::default();
                     return call.end(&ZkMutexGuard::discard(guard));
                 }
-                2 | 3 => call.change(&mut guard),
+                2 | 3 => call.change_or_reset(&call, &mut guard, rng),
+                4 | 5 if self.mix.is_sparse => call.change_or_reset(&call, &mut guard, rng),
                 _ => {
-                    call.change(&mut guard);
+                    call.change_or_reset(&call, &mut guard, rng);
                     return call.end(&guard.unlock());
                 }
             }
@@ -121,8 +126,9 @@ impl Workload {
             for (call, guard) in calls.iter().zip([&mut *other, &mut *counter]) {
                 call.granted(&guard.lease());
                 call.saw(**guard);
-                call.change_with(&calls[0], guard);
             }
+            calls[0].change(other);
+            calls[1].change_or_reset(&calls[0], counter, rng);
             calls[1].stay(&counter.lease(), rng);
             calls[0].look_at(&other.lease());
             Ok(())
@@ -156,8 +162,12 @@ impl Workload {
         call.granted(&guard.lease());
         call.saw(*guard);
         call.stay(&guard.lease(), rng);
+        if is_robust && rng.u8(..24) == 0 {
+            call.abandon(&mut guard);
+            return call.end(&ZkRwLockWriteGuard::poison(guard));
+        }
         if rng.u8(..4) > 0 {
-            call.change(&mut guard);
+            call.change_or_reset(&call, &mut guard, rng);
         }
         if rng.bool() {
             return call.end(&guard.unlock());
@@ -201,22 +211,42 @@ impl Workload {
                 .now()
                 .div_duration_f64(self.mix.session_timeout);
         let (path, limit) = (format!("/once/{}", round as u64), self.any_limit(rng));
-        let once = ZkOnceLock::new(&self.client, &path).unwrap();
-        let call = self.begin(&path, Want::Once, limit);
+        let (mut once, is_robust) = (
+            ZkOnceLock::new(&self.client, &path).unwrap(),
+            self.mix.is_robust,
+        );
+        if is_robust {
+            once = once.robust();
+        }
+        let call = self.begin(&path, Want::Once { is_robust }, limit);
+        let mut wait = wait_for(limit);
+        if is_robust && rng.u8(..6) == 0 {
+            call.record(What::Accepting { call: call.id });
+            wait = wait.accept_poison();
+        }
         let mut has_run = false;
-        let result = once.get_or_try_init(wait_for(limit), |lease| {
+        // The error `None` is that of the `init` itself.
+        let result = once.get_or_try_init(wait, |lease| {
             let mut value = Value::default();
             has_run = true;
             call.granted(lease);
             call.saw(value);
             call.stay(lease, rng);
+            if rng.u8(..3) == 0 {
+                call.abandon(&mut value);
+                return Err(None);
+            }
             call.change(&mut value);
             Ok(value)
         });
+        let Some(result) = result.map_or_else(|error| error.map(Err), |it| Some(Ok(it))) else {
+            return call.end(&Ok(()));
+        };
         if let (Ok(value), false) = (&result, has_run) {
             call.saw(**value);
         }
         call.end(&result);
+        self.recover(&path, &result, || once.clear_poison());
     }
 
     pub(super) fn trespass(&self, rng: &mut Rng) {

@@ -3,6 +3,7 @@
 
 mod locks;
 mod meetings;
+mod nests;
 mod onlookers;
 mod record;
 
@@ -22,6 +23,7 @@ const OTHER_COUNTER: &str = "/other";
 const TABLE: &str = "/table";
 const PERMITS: &str = "/permits";
 const ITEMS: &str = "/items";
+const LIMITED: &str = "/limited";
 const PERMIT_COUNT: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,8 +43,16 @@ pub enum Activity {
     Signal,
     Meet,
     Initialise,
+    /// Takes locks under other locks, with waits that are long enough for a search for deadlocks.
+    Nest,
+    /// Holds a lock or a permit that has a `max_hold`, often for too long.
+    Overstay,
     /// Peeks at the stored values, and watches them.
     Look,
+    /// Keeps a copy of a stored value, with `ready` and `current`.
+    Cache,
+    /// Joins a group of readers, or follows its members.
+    Gather,
     /// Asks who holds a lock, and asks it to release.
     Inquire,
     /// Counts as a fault.
@@ -61,6 +71,8 @@ pub struct Mix {
     /// One hold in this many lasts for about a session timeout.
     pub long_hold_in: usize,
     pub is_robust: bool,
+    /// The counter and the table often return to their initial value, which is stored as nothing.
+    pub is_sparse: bool,
     /// The slice, if some of the processes batch their counter.
     pub slice: Option<Duration>,
     /// Each call makes its lock object anew.
@@ -81,6 +93,7 @@ struct Objects {
     other_counter: ZkMutex<Value, Stored>,
     table: ZkRwLock<Value, Stored>,
     permits: ZkSemaphore,
+    nest: nests::Nest,
 }
 
 impl Objects {
@@ -90,7 +103,11 @@ impl Objects {
         if mix.is_robust {
             (counter, table) = (counter.robust(), table.robust());
         }
-        if let Some(slice) = mix.slice.filter(|_| is_batched) {
+        if mix.is_sparse {
+            (counter, table) = (counter.sparse(), table.sparse());
+        }
+        let slice = mix.slice.filter(|_| is_batched);
+        if let Some(slice) = slice {
             counter = counter.batched(slice);
         }
         Arc::new(Objects {
@@ -98,6 +115,7 @@ impl Objects {
             other_counter: stored(client, OTHER_COUNTER),
             table,
             permits: ZkSemaphore::new(client, PERMITS, PERMIT_COUNT).unwrap(),
+            nest: nests::Nest::new(client, slice),
         })
     }
 }
@@ -132,6 +150,10 @@ impl Workload {
             Activity::Signal => self.signal(rng),
             Activity::Meet => self.meet(rng),
             Activity::Initialise => self.initialise(rng),
+            Activity::Nest => self.nest(None, rng),
+            Activity::Overstay => self.overstay(rng),
+            Activity::Cache => self.cache(rng),
+            Activity::Gather => self.gather(rng),
             Activity::Look => self.look(rng),
             Activity::Inquire => self.inquire(rng, false),
             Activity::Evict => self.inquire(rng, true),

@@ -1,6 +1,7 @@
 //! Records one call.
 
 use std::thread;
+use std::time::Duration;
 
 use checker::{CallId, Failure, Limit, Time, Value, Want, What};
 use fastrand::Rng;
@@ -38,7 +39,7 @@ impl Workload {
 }
 
 impl Call<'_> {
-    fn record(&self, what: What) {
+    pub(super) fn record(&self, what: What) {
         let recorder = &self.workload.recorder;
         recorder.record(recorder.now(), what);
     }
@@ -71,6 +72,11 @@ impl Call<'_> {
         if rng.usize(..mix.long_hold_in) == 0 {
             left = mix.session_timeout.mul_f64(0.3 + 1.5 * rng.f64());
         }
+        self.stay_for(left, lease);
+    }
+
+    pub(super) fn stay_for(&self, mut left: Duration, lease: &Lease) {
+        let mix = &self.workload.mix;
         while !left.is_zero() {
             let step = left.min(mix.session_timeout / LOOKS);
             thread::sleep(step);
@@ -94,6 +100,36 @@ impl Call<'_> {
             self.record(What::Lapsed { call });
         }
         is_held
+    }
+
+    pub(super) fn extend(&self, lease: &Lease) {
+        let (recorder, call) = (&self.workload.recorder, self.id);
+        let before = recorder.now();
+        match lease.extend() {
+            Ok(()) => recorder.record(before, What::Extended { call }),
+            Err(_) => self.record(What::Lapsed { call }),
+        }
+    }
+
+    /// The holder will not finish, and leaves a value that must never be stored.
+    pub(super) fn abandon(&self, value: &mut Value) {
+        value.id = u64::MAX;
+        self.record(What::Abandoned { call: self.id });
+    }
+
+    /// As `change_with`, but in a sparse mix the next value is often the initial one.
+    pub(super) fn change_or_reset(&self, first: &Call<'_>, value: &mut Value, rng: &mut Rng) {
+        if !self.workload.mix.is_sparse || value.count == 0 || rng.u8(..3) == 0 {
+            return self.change_with(first, value);
+        }
+        *value = Value::default();
+        self.record(What::Writing {
+            call: self.id,
+            value: Value {
+                count: 0,
+                id: first.id,
+            },
+        });
     }
 
     /// Replaces `value` with the next.

@@ -310,7 +310,10 @@ impl Extras {
         let second = self.journal.now().as_secs() + 1;
         let [earlier, path] = [second - 1, second].map(|it| format!("/first/{it}"));
         let open = |path| ZkOnceLock::<Value>::new(&self.client, path).unwrap();
-        let (once, call) = (open(&path), self.begin(&path, Want::Once, Limit::Forever));
+        let (once, call) = (
+            open(&path),
+            self.begin(&path, Want::Once { is_robust: false }, Limit::Forever),
+        );
         let result = once.get_or_init(|| {
             let mut value = Value::default();
             call.change(&mut value);

@@ -36,6 +36,8 @@ fn mix(brief: &Brief, rng: &mut Rng) -> Mix {
             Meet,
             Initialise,
             Look,
+            Cache,
+            Gather,
             Inquire,
             Trespass,
         ],
@@ -43,6 +45,7 @@ fn mix(brief: &Brief, rng: &mut Rng) -> Mix {
         pace: Duration::from_millis(120),
         long_hold_in: 30,
         is_robust: brief.is_robust,
+        is_sparse: false,
         slice: Some(CONDITIONS.slice),
         has_fresh_objects: rng.u8(..4) == 0,
     }

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use super::Calls;
+use super::{Calls, limits};
 use crate::calls::Call;
-use crate::history::{Failure, Limit, Time, Want, What};
+use crate::history::{Event, Failure, Limit, Time, Want, What};
 use crate::{Run, Violation};
 
 /// What guarantee 5 allows a call after its deadline, at most.
 const GRACE: Duration = Duration::from_millis(100);
 /// What it allows a request of a call that may not wait, beside its round trips.
 const ONE_TRY: Duration = Duration::from_millis(500);
+const LONG_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) {
     for call in calls.iter() {
@@ -19,7 +20,7 @@ pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>
             found.push(call.violation(last, "never ended"));
             continue;
         }
-        if let Some(lapsed) = call.lapsed.filter(|&it| !run.faults.ended_lease(call, it)) {
+        if let Some(lapsed) = call.lapsed.filter(|&it| !may_have_ended(run, call, it)) {
             found.push(call.violation(lapsed, "lost its lease for no reason"));
         }
         if let Some(failure) = call.failure().filter(|it| !explains(run, calls, call, it)) {
@@ -37,13 +38,17 @@ pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>
     }
 }
 
+fn may_have_ended(run: &Run<'_>, holder: &Call<'_>, by: Time) -> bool {
+    run.faults.ended_lease(holder, by) || limits::may_have_passed(run, holder, by)
+}
+
 /// A hold that ends in a panic or in a condvar's wait has no result of its own, and a once-lock
 /// starts over.
 fn must_report_a_loss(calls: &Calls<'_>, call: &Call<'_>) -> bool {
     let mut around = calls.around(call.began, call.ended);
     let may_sleep = around
         .any(|it| it.process == call.process && it.limit == Limit::Part && it.began > call.began);
-    !call.is_abandoned && !may_sleep && call.want != Want::Once
+    !call.is_abandoned && !may_sleep && !call.is_once()
 }
 
 fn is_late(run: &Run<'_>, call: &Call<'_>) -> bool {
@@ -74,9 +79,14 @@ fn explains(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>, failure: &Failure
     let is_part = call.limit == Limit::Part;
     let is_struck = faults.struck(call.process, call.since, call.ended);
     let path = (!is_part).then_some(call.path);
-    let may_be_lost = is_struck || faults.removed(call.process, path, call.since, call.ended);
+    let may_be_lost = is_struck
+        || faults.removed(call.process, path, call.since, call.ended)
+        || limits::may_have_passed(run, call, call.ended);
+    let tie = call.tie.filter(|_| call.granted.is_none());
     match (failure, call.limit) {
-        (Failure::Lost, _) => may_be_lost,
+        (Failure::Lost, _) => {
+            may_be_lost || tie.is_some_and(|it| may_have_ended(run, &run.calls[it], call.ended))
+        }
         (Failure::UnknownOutcome, _) => {
             may_be_lost && faults.disturbed(call.process, call.began, call.ended)
         }
@@ -124,15 +134,22 @@ pub(super) fn check_warnings_and_leftovers(run: &Run<'_>, found: &mut Vec<Violat
             Some(Failure::Poisoned | Failure::PermissionDenied)
         )
     };
+    // A limit may also pass during the last write, which then succeeds.
+    let has_lost = |call: &Call<'_>| {
+        call.lapsed.is_some()
+            || (call.granted.is_some() && call.failure() == Some(&Failure::Lost))
+            || limits::may_have_passed(run, call, call.ended)
+    };
     let logging = run
         .calls
         .iter()
-        .filter(|call| is_refused(call) || call.is_abandoned);
+        .filter(|call| is_refused(call) || call.is_abandoned || has_lost(call));
     let logging = &Calls::new(run, logging.collect());
     for event in run.events {
         let what = match &event.what {
             What::Warned(text)
-                if !explains_warning(run, logging, event.process, event.at, text) =>
+                if !explains_warning(run, logging, event.process, event.at, text)
+                    && !is_of_a_long_wait(run, event, text) =>
             {
                 format!("p{} warned for no reason: {text}", event.process)
             }
@@ -145,7 +162,18 @@ pub(super) fn check_warnings_and_leftovers(run: &Run<'_>, found: &mut Vec<Violat
     }
 }
 
-/// `logging` are the calls that log their own error or panic, which has been judged as that.
+/// A thread that holds other locks warns once it has waited for 30 s.
+fn is_of_a_long_wait(run: &Run<'_>, warning: &Event, text: &str) -> bool {
+    let has_waited = |call: &Call<'_>| {
+        call.process == warning.process
+            && text.starts_with(call.path)
+            && call.began + LONG_WAIT * 19 / 20 <= warning.at
+            && warning.at <= run.faults.recovered(call.process, call.returned())
+    };
+    text.contains("while it holds") && run.calls.iter().any(has_waited)
+}
+
+/// `logging` are the calls that log their own error, loss or panic, which has been judged as that.
 fn explains_warning(
     run: &Run<'_>,
     logging: &Calls<'_>,

@@ -2,11 +2,14 @@
 
 mod errors;
 mod leases;
+mod limits;
 mod meetings;
 mod order;
 mod poison;
 mod progress;
+mod sparse;
 mod values;
+mod watchers;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -61,19 +64,29 @@ pub(crate) fn check(run: &Run<'_>) -> Vec<Violation> {
         paths.entry(call.path).or_default().push(call);
     }
     let mut found = Vec::new();
-    let mut landed = BTreeMap::new();
+    let (mut landed, mut sparse_locks) = (BTreeMap::new(), Vec::new());
     for (path, calls) in paths {
-        let calls = &Calls::new(run, calls);
+        let of_path = Calls::new(run, calls);
+        let calls = &of_path;
+        limits::check(run, calls, &mut found);
+        watchers::check(run, calls, &mut found);
         leases::check(run, calls, &mut found);
         order::check(run, calls, &mut found);
         meetings::check(run, calls, &mut found);
         errors::check(run, calls, &mut found);
         poison::check(run, calls, &mut found);
         progress::check(run, calls, &mut found);
-        landed.insert(path, values::check(run, calls, &mut found));
+        if sparse::applies_to(calls) {
+            sparse_locks.push(of_path);
+        } else {
+            landed.insert(path, values::check(run, calls, &mut found));
+        }
     }
     leases::check_expiries(run, &mut found);
-    values::check_transactions(run, &landed, &mut found);
+    let fates = values::check_transactions(run, &landed, &mut found);
+    for calls in &sparse_locks {
+        sparse::check(run, calls, &fates, &mut found);
+    }
     errors::check_warnings_and_leftovers(run, &mut found);
     found
 }

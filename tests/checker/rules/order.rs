@@ -1,5 +1,7 @@
 //! First come, first served.
 
+use std::time::Duration;
+
 use super::{Calls, leases};
 use crate::calls::Call;
 use crate::history::{Limit, Want};
@@ -9,7 +11,10 @@ pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>
     check_tokens(run, calls, found);
     for (at, first) in calls.iter().enumerate() {
         let joined = first.began + run.conditions.promptly;
-        let Some(granted) = first.granted.filter(|_| has_kept_its_place(run, first)) else {
+        let Some(granted) = first
+            .granted
+            .filter(|_| has_kept_its_place(run, calls, first))
+        else {
             continue;
         };
         // Two who are let in together may return in either order.
@@ -31,7 +36,7 @@ pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>
 
 /// Whether the call surely joined the queue at once, and then stayed in it. One with a deadline may
 /// stay out of a long queue.
-fn has_kept_its_place(run: &Run<'_>, call: &Call<'_>) -> bool {
+fn has_kept_its_place(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool {
     let undisturbed_until = match call.want {
         // Permits are taken in several steps, after which others go ahead.
         Want::Permits { .. } => call.returned(),
@@ -39,9 +44,13 @@ fn has_kept_its_place(run: &Run<'_>, call: &Call<'_>) -> bool {
     };
     // A guard that has lost its lease sends the next holder of the same object to the back.
     let longest_hold = 2 * run.conditions.session_timeout;
-    let since = call.began.saturating_sub(longest_hold);
+    let siblings = calls.around(call.began, call.began);
+    let siblings = siblings.filter(|it| it.process == call.process && call.began < it.ended);
+    let since = siblings
+        .filter_map(|it| it.granted)
+        .fold(call.began.saturating_sub(longest_hold), Duration::min);
     matches!(call.limit, Limit::Forever | Limit::Cancel(_))
-        && call.want != Want::Once
+        && !call.is_once()
         && !call.is_batched()
         && !run
             .faults

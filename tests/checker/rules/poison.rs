@@ -43,13 +43,16 @@ fn check_causes(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) {
     }
 }
 
-/// After a robust holder that did not finish, no robust call gets in until someone clears the poison.
+/// After a robust holder that did not finish, no robust call gets in until someone clears or
+/// accepts the poison.
 fn check_marks(calls: &Calls<'_>, found: &mut Vec<Violation>) {
     let grants = calls.iter().filter(|it| it.is_robust());
     let mut grants = Vec::from_iter(grants.filter_map(|&it| Some((it.granted?, it))));
     grants.sort_by_key(|&(granted, _)| granted);
     for (at, &(_, holder)) in grants.iter().enumerate() {
-        if !holder.is_exclusive() || !(holder.is_abandoned || holder.lapsed.is_some()) {
+        // A once-lock's holder records its write at the end of its `init`.
+        let has_died = holder.is_once() && holder.outcome.is_none() && holder.wrote.is_none();
+        if !holder.is_exclusive() || !(holder.is_abandoned || holder.lapsed.is_some() || has_died) {
             continue;
         }
         let Some(&(granted, next)) = grants[at..]
@@ -64,7 +67,7 @@ fn check_marks(calls: &Calls<'_>, found: &mut Vec<Violation>) {
             .and(holder.granted)
             .unwrap_or(holder.since);
         let may_have_cleared = |it: &Call<'_>| it.want == Want::ClearPoison && marked <= it.ended;
-        if !calls.around(marked, granted).any(may_have_cleared) {
+        if !next.accepts_poison && !calls.around(marked, granted).any(may_have_cleared) {
             found.push(next.violation(granted, format_args!("found no poison after {holder}")));
         }
     }

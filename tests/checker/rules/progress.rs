@@ -1,6 +1,6 @@
 //! A lock does not stay free while someone waits for it.
 
-use super::{Calls, released};
+use super::{Calls, limits, released};
 use crate::calls::Call;
 use crate::history::{Limit, Time, Want};
 use crate::periods::Periods;
@@ -40,5 +40,6 @@ fn in_use(run: &Run<'_>, call: &Call<'_>) -> Option<(Time, Time)> {
     } else {
         call.returned()
     };
-    call.contends().then_some((from, released(run, call)))
+    let until = released(run, call).min(limits::given_up(run, call).unwrap_or(Time::MAX));
+    call.contends().then_some((from, until))
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Calls, leases};
+use super::{Calls, leases, watchers};
 use crate::calls::Call;
 use crate::history::{Failure, Time, Value, Want};
 use crate::{Run, Violation};
@@ -25,15 +25,7 @@ pub(super) fn check(
         if let Some(value) = call.wrote.filter(|_| call.is_ok()) {
             known.push((call.ended, value, call));
         }
-        // In a batch, what a holder sees is durable only once its unlock has succeeded.
-        let is_durable = !call.is_batched() || call.is_ok();
-        let is_read = !matches!(call.want, Want::Sleep | Want::Notify { .. });
-        if let Some(value) = call.saw.filter(|_| is_durable && is_read) {
-            let time = if call.is_batched() {
-                call.ended
-            } else {
-                call.returned()
-            };
+        if let Some((time, value)) = durable_sight(call) {
             known.push((time, value, call));
         }
     }
@@ -60,7 +52,7 @@ pub(super) fn check(
                 found.push(writer.violation(time.max(writer.ended), what));
             }
             // A once-lock starts over, and then writes under a new lease.
-            if writer.lapsed.is_some() && writer.want != Want::Once {
+            if writer.lapsed.is_some() && !writer.is_once() {
                 found.push(writer.violation(time, "has written after it lost its lease"));
             }
             value = writer.saw.unwrap_or_default();
@@ -68,6 +60,28 @@ pub(super) fn check(
     }
     check_freshness(run, calls, &known, found);
     chain.into_values().collect()
+}
+
+/// What the call saw, if that was durable, and by when it was.
+pub(super) fn durable_sight(call: &Call<'_>) -> Option<(Time, Value)> {
+    if matches!(call.want, Want::Sleep | Want::Notify { .. }) {
+        return None;
+    }
+    // In a batch, what a holder sees is durable only once its unlock has succeeded.
+    if call.is_batched() {
+        return call.is_ok().then_some((call.ended, call.saw?));
+    }
+    Some((call.returned(), call.saw?))
+}
+
+/// The call must have seen every write that was known before this.
+pub(super) fn fresh_as_of(run: &Run<'_>, call: &Call<'_>) -> Time {
+    match call.want {
+        Want::Sleep | Want::Notify { .. } => Time::ZERO,
+        Want::Follow { .. } => watchers::fresh_as_of(run, call),
+        // Nobody else can write while a holder's lease lasts.
+        _ => leases::held(run, call).map_or(call.since, |(_, until)| until),
+    }
 }
 
 fn check_freshness(
@@ -84,11 +98,7 @@ fn check_freshness(
     let newest_so_far: Vec<_> = newest_so_far.collect();
     for call in calls.iter() {
         let Some(saw) = call.saw else { continue };
-        let as_of = match call.want {
-            Want::Sleep | Want::Notify { .. } => continue,
-            // Nobody else can write while a holder's lease lasts.
-            _ => leases::held(run, call).map_or(call.since, |(_, until)| until),
-        };
+        let as_of = fresh_as_of(run, call);
         let earlier = known.partition_point(|&(time, ..)| time < as_of);
         if let Some(newest) = newest_so_far[..earlier]
             .last()
@@ -97,22 +107,33 @@ fn check_freshness(
             let what = format_args!("saw {saw:?}, when {newest:?} had landed");
             found.push(call.violation(as_of.max(call.returned()), what));
         }
-        if call.want == Want::Once && call.is_ok() && call.wrote.unwrap_or(saw).count != 1 {
+        let before = call.follows.and_then(|it| run.calls[it].saw);
+        if let Some(before) = before.filter(|it| it.count > saw.count) {
+            let what = format_args!("has gone back from {before:?} to {saw:?}");
+            found.push(call.violation(call.ended, what));
+        }
+        if call.is_once()
+            && call.is_ok()
+            && !call.is_abandoned
+            && call.wrote.unwrap_or(saw).count != 1
+        {
             found.push(call.violation(call.ended, "returned a second value"));
         }
     }
 }
 
-/// The values of one transaction land together, or not at all.
+/// The values of one transaction land together, or not at all. Returns whether each has, by its id.
 pub(super) fn check_transactions(
     run: &Run<'_>,
     landed: &BTreeMap<&str, HashSet<Value>>,
     found: &mut Vec<Violation>,
-) {
+) -> HashMap<u64, bool> {
     let mut fates = HashMap::new();
     for call in run.calls {
-        let Some(value) = call.wrote else { continue };
-        let has_landed = landed[call.path].contains(&value);
+        let (Some(value), Some(landed)) = (call.wrote, landed.get(call.path)) else {
+            continue;
+        };
+        let has_landed = landed.contains(&value);
         if *fates.entry(value.id).or_insert(has_landed) != has_landed {
             found.push(call.violation(
                 call.ended,
@@ -120,4 +141,5 @@ pub(super) fn check_transactions(
             ));
         }
     }
+    fates
 }

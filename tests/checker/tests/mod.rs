@@ -3,11 +3,14 @@
 mod errors;
 mod faults;
 mod leases;
+mod limits;
 mod meetings;
 mod poison;
 mod queues;
 mod size;
+mod sparse;
 mod values;
+mod watchers;
 
 use std::time::Duration;
 

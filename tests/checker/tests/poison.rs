@@ -76,3 +76,36 @@ fn so_does_one_that_loses_its_lease() {
         story.hold(2, next, 2, [1000, 1010]).ok();
     });
 }
+
+const ROBUST_ONCE: Want = Want::Once { is_robust: true };
+
+/// A second `init`, which fails.
+fn run_again(story: &mut Story, accepts_poison: bool) {
+    let mut steps = story.begin(2, 1000, ROBUST_ONCE, Limit::Forever);
+    if accepts_poison {
+        steps = steps.add(|call| What::Accepting { call });
+    }
+    steps
+        .granted(1000, 2)
+        .saw(Value::default())
+        .abandoned()
+        .ok();
+}
+
+#[test]
+fn no_init_follows_a_failed_one_unless_it_accepts_the_poison() {
+    judge(MISSED, [false, true], |story, accepts_poison| {
+        story.hold(1, ROBUST_ONCE, 1, [10, 20]).abandoned().ok();
+        run_again(story, accepts_poison);
+    });
+}
+
+#[test]
+fn no_init_follows_one_that_has_died_until_the_poison_is_cleared() {
+    judge(MISSED, [5, 500], |story, cleared| {
+        story.hold(1, ROBUST_ONCE, 1, [10, 20]);
+        story.fault(Fault::Crash, Some(1), [30, 30]);
+        clear(story, cleared);
+        run_again(story, false);
+    });
+}

@@ -142,8 +142,10 @@ fn a_once_lock_has_one_value() {
         "returned a second value",
         [Some(Value { count: 2, id: 2 }), None],
         |story, second| {
-            write(story, Want::Once).ok();
-            let call = story.begin(2, 30, Want::Once, Limit::Forever).saw(FIRST);
+            write(story, Want::Once { is_robust: false }).ok();
+            let call = story
+                .begin(2, 30, Want::Once { is_robust: false }, Limit::Forever)
+                .saw(FIRST);
             second.into_iter().fold(call, Steps::wrote).ok();
         },
     );

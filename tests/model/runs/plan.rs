@@ -130,6 +130,9 @@ fn choose_mix(weather: Weather, session_timeout: Duration) -> Mix {
     if once_in(2) {
         activities.push(one_of(&extras));
     }
+    if once_in(4) {
+        activities.push(one_of(&[Nest, Nest, Overstay, Cache, Gather]));
+    }
     let pace = session_timeout / one_of(&[4, 10, 40]);
     Mix {
         activities,
@@ -137,6 +140,7 @@ fn choose_mix(weather: Weather, session_timeout: Duration) -> Mix {
         pace,
         long_hold_in: one_of(&[2, 10, 1000]),
         is_robust: once_in(3),
+        is_sparse: once_in(5),
         slice: once_in(4).then_some(pace),
         has_fresh_objects: once_in(4),
     }

@@ -87,7 +87,7 @@ fn states<'a>(
     states
 }
 
-/// Returns the states that reads have shown.
+/// Returns the states in doubt that reads have proved.
 fn check_reads(
     run: &Run<'_>,
     calls: &Calls<'_>,
@@ -103,7 +103,7 @@ fn check_reads(
     }
     // The latest state that was known at each time. Both only grow.
     let mut floors = vec![(Time::ZERO, 0)];
-    let mut sources = HashMap::new();
+    let (mut sources, mut shown) = (HashMap::new(), BTreeSet::new());
     let reads = calls
         .iter()
         .filter_map(|&it| Some((it, values::durable_sight(it)?)));
@@ -132,13 +132,17 @@ fn check_reads(
             found.push(call.violation(as_of.max(durable), what));
             continue;
         };
+        // A write in doubt need not have landed if a later one left the same value.
+        if !states[source].is_certain && !(source + 1..states.len()).any(|it| is_source(&it)) {
+            shown.insert(source);
+        }
         sources.insert(call.id, source);
         known.push(Reverse((durable, source)));
         if call.has_found_stored && !states[source..].iter().any(|it| may_be_stored(run, it)) {
             found.push(call.violation(call.ended, "found the initial value stored"));
         }
     }
-    sources.into_values().collect()
+    shown
 }
 
 /// After a lost reply a holder stores the initial value until its release, which may then not come.

@@ -164,3 +164,22 @@ fn a_watcher_does_not_go_back_to_a_deleted_value() {
         .ok();
     });
 }
+
+#[test]
+fn a_read_that_a_later_deletion_explains_proves_no_earlier_one() {
+    judge(
+        "unseen",
+        [SECOND, Value { count: 0, id: 3 }],
+        |story, next| {
+            story.strike(2, [40, 45]);
+            reset(story).fail(Failure::UnknownOutcome);
+            story
+                .hold(1, PLAIN, 3, [60, 70])
+                .saw(FIRST)
+                .wrote(next)
+                .at(90)
+                .ok();
+            look(story, 75, Want::Look, INITIAL).ok();
+        },
+    );
+}

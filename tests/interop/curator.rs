@@ -142,3 +142,14 @@ fn outside_the_pairs_it_does_not_see_our_holder() {
         assert!(enters_beside(&curator(&[kind]), ours), "{kind}, {ours:?}");
     }
 }
+
+#[test]
+fn a_note_does_not_disturb_it() {
+    for (kind, ours) in [
+        ("InterProcessMutex", Ours::Mutex),
+        ("writeLock", Ours::Reader),
+        ("readLock", Ours::Writer),
+    ] {
+        scenarios::a_note_is_no_contender(&curator(&[kind]), ours);
+    }
+}

@@ -131,3 +131,10 @@ fn a_directory_that_it_made_outlives_our_client() {
     assert!(theirs.try_acquire());
     theirs.release();
 }
+
+#[test]
+fn a_note_does_not_disturb_it() {
+    for kind in [LOCK, WRITE_LOCK, READ_LOCK] {
+        scenarios::a_note_is_no_contender(&kazoo(kind), Ours::Writer);
+    }
+}

@@ -5,8 +5,9 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use zklock::{ErrorKind, Mode, ZkMutex, ZkRwLock, ZkRwLockWriteGuard};
+use zookeeper::CreateMode;
 
-use crate::common::{eventually, observer};
+use crate::common::{eventually, observer, unique_path};
 use crate::ours::{CLIENT, Ours};
 use crate::peer::TheirLock;
 
@@ -87,6 +88,36 @@ pub fn a_stored_value_and_a_poison_mark_block_nobody(theirs: &TheirLock, ours: O
     assert_eq!(mutex.lock().unwrap_err().kind(), ErrorKind::Poisoned);
     mutex.clear_poison().unwrap();
     assert_eq!(*mutex.lock().unwrap(), 7);
+}
+
+/// Our holder waits for a second lock, and so leaves a note among the peer's contenders.
+pub fn a_note_is_no_contender(theirs: &TheirLock, ours: Ours) {
+    let (path, wanted) = (&theirs.path, &unique_path("wanted"));
+    let find_note = || {
+        let mut names = observer().children(path).into_iter();
+        names.find(|name| name.contains("-waits-"))
+    };
+    let obstacle = ZkMutex::new(&CLIENT, wanted, ()).unwrap();
+    let (data, note) = thread::scope(|scope| {
+        let _guard = obstacle.lock().unwrap();
+        scope.spawn(|| ours.hold(path, || Ours::Mutex.hold(wanted, || ())));
+        eventually("a note appears", || find_note().is_some());
+        let note = format!("{path}/{}", find_note().unwrap());
+        assert!(!theirs.try_acquire(), "the peer entered beside {ours:?}");
+        once_queued(path, || theirs.send(&["acquire"]));
+        theirs.stays_blocked();
+        (observer().data(&note).unwrap(), note)
+    });
+    theirs.succeeds();
+    theirs.release();
+
+    // A note can outlast its holder's node. This copy stays, and is older than every contender.
+    eventually("the note goes", || find_note().is_none());
+    let prefix = note.trim_end_matches(|c: char| c.is_ascii_digit());
+    observer().create_as(prefix, &data, CreateMode::EphemeralSequential);
+    assert!(theirs.try_acquire(), "the note kept the peer out");
+    theirs.release();
+    exclude_each_other(theirs, ours);
 }
 
 pub fn a_downgrade_keeps_a_queued_writer_out(writer: &TheirLock) {

@@ -271,3 +271,29 @@ fn a_dropped_watcher_leaves_no_watch() {
         arm_and_drop(&server, client.watch_contenders(path).unwrap());
     }
 }
+
+#[test]
+fn a_watcher_of_contenders_sees_what_a_holder_waits_for_come_and_go() {
+    on_each_site(|site| {
+        let (client, [a, b]) = (site.client(), &paths());
+        let (held, obstacle) = (mutex(&client, a), mutex(&client, b));
+        let guard = obstacle.lock().unwrap();
+        let holder = |cue: &Cue| {
+            let _guard = held.lock()?;
+            let wait = cue.all_hold();
+            drop(obstacle.lock_with(wait)?);
+            let mut watcher = client.watch_contenders(a)?;
+            until(&mut watcher, |all| all[0].waits_for.is_none());
+            Ok(())
+        };
+        let outcomes = play(&[&holder], |_| {
+            let mut watcher = site.client().watch_contenders(a).unwrap();
+            until(&mut watcher, |all| {
+                all.len() == 1 && all[0].waits_for.as_ref() == Some(b)
+            });
+            drop(guard);
+            until(&mut watcher, Vec::is_empty);
+        });
+        assert!(outcomes[0].is_ok(), "{outcomes:?}");
+    });
+}

@@ -65,7 +65,9 @@ pub(crate) struct Parkers(Mutex<HashMap<usize, Arc<Parker>>>);
 
 impl Parkers {
     pub(crate) fn add(&self, parker: &Arc<Parker>) {
-        (self.0.lock()).insert(Arc::as_ptr(parker).addr(), parker.clone());
+        self.0
+            .lock()
+            .insert(Arc::as_ptr(parker).addr(), parker.clone());
     }
 
     pub(crate) fn remove(&self, parker: &Arc<Parker>) {

@@ -41,12 +41,13 @@ impl LockPath {
 
     /// As [`new`](Self::new), for the top of a search, which may be the root.
     pub(crate) fn new_or_root(chroot: &str, path: &str) -> Result<LockPath> {
-        match !path.is_empty() && path.bytes().all(|byte| byte == b'/') {
-            true => Ok(LockPath {
+        if !path.is_empty() && path.bytes().all(|byte| byte == b'/') {
+            Ok(LockPath {
                 full: chroot.into(),
                 chroot_len: chroot.len(),
-            }),
-            false => LockPath::new(chroot, path),
+            })
+        } else {
+            LockPath::new(chroot, path)
         }
     }
 

@@ -55,7 +55,9 @@ impl Reporter {
                 let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| now(report)));
             }
         };
-        (thread::Builder::new().name("zklock-reporter".into())).spawn(work)?;
+        thread::Builder::new()
+            .name("zklock-reporter".into())
+            .spawn(work)?;
         let reporter = Arc::new(Reporter {
             reports: Some(reports),
             ended,

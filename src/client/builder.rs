@@ -310,7 +310,9 @@ impl ClientBuilder {
             retry: self.retry,
             acl: self.acl.entries().into(),
             node_bytes: identity.len(),
-            digest: (self.digest).map(|(user, password)| format!("{user}:{password}")),
+            digest: self
+                .digest
+                .map(|(user, password)| format!("{user}:{password}")),
             sasl: self.sasl,
             #[cfg(feature = "tls")]
             tls: self.tls.map(|tls| tls.load()).transpose()?,

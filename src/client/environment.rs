@@ -182,13 +182,17 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
-    (duration.filter(|it| !it.is_zero())).ok_or("a time above zero, like 15 (seconds) or 500ms")
+    duration
+        .filter(|it| !it.is_zero())
+        .ok_or("a time above zero, like 15 (seconds) or 500ms")
 }
 
 fn retry(text: &str) -> Result<Retry, &'static str> {
     match text {
         "forever" => Ok(Retry::forever()),
-        _ => (duration(text).map(Retry::lasting)).map_err(|_| "forever, or a time like 60s"),
+        _ => duration(text)
+            .map(Retry::lasting)
+            .map_err(|_| "forever, or a time like 60s"),
     }
 }
 

@@ -41,9 +41,10 @@ pub(super) fn pair(old: &[Node], new: &[Node]) -> Vec<Fate> {
         };
         news.iter().for_each(|&to| taken[to] = true);
         for (nth, &from) in olds.iter().enumerate() {
-            fates[from] = match olds.len() == news.len() {
-                true => Fate::At(news[nth]),
-                false => Fate::Duplicate,
+            fates[from] = if olds.len() == news.len() {
+                Fate::At(news[nth])
+            } else {
+                Fate::Duplicate
             };
         }
     }
@@ -52,7 +53,8 @@ pub(super) fn pair(old: &[Node], new: &[Node]) -> Vec<Fate> {
     }
 
     let new_owners = sole_owners(new);
-    let claims: HashSet<(usize, usize)> = (sole_owners(old).into_iter())
+    let claims: HashSet<(usize, usize)> = sole_owners(old)
+        .into_iter()
         .filter_map(|(leaf, from)| Some((from?, (*new_owners.get(&leaf)?)?)))
         .filter(|&(from, to)| fates[from] == Fate::Unmatched && !taken[to])
         .collect();
@@ -99,7 +101,11 @@ pub(super) fn leaves(node: &Node) -> Vec<u64> {
         if !node.is_object() && !node.is_array() {
             found.push(hash((route, node.digest)));
         }
-        pending.extend((node.members.iter()).map(|m| (hash((route, &m.key)), &m.value)));
+        pending.extend(
+            node.members
+                .iter()
+                .map(|m| (hash((route, &m.key)), &m.value)),
+        );
         pending.extend(node.elements.iter().map(|element| (route, element)));
     }
     found

@@ -60,7 +60,9 @@ impl<'a> Node<'a> {
             && let Ok(raw) = serde_json::from_str::<Vec<&RawValue>>(text)
         {
             elements.extend(raw.into_iter().map(child));
-            (elements.iter()).fold(hash('['), |sum, element| hash((sum, element.digest)))
+            elements
+                .iter()
+                .fold(hash('['), |sum, element| hash((sum, element.digest)))
         } else {
             hash(text)
         };
@@ -90,7 +92,8 @@ impl<'a> Node<'a> {
     }
 
     pub fn by_key(&self) -> HashMap<&str, &Node<'a>> {
-        (self.members.iter())
+        self.members
+            .iter()
             .map(|member| (member.key.as_str(), &member.value))
             .collect()
     }
@@ -117,7 +120,10 @@ impl<'a> Node<'a> {
     /// A hash of the keys and the nesting alone. Two decodes of one text have the same outline even
     /// if a hash set changes its order, or a default is the current time.
     pub fn outline(&self) -> u64 {
-        let members = (self.members.iter()).map(|m| hash((&m.key, m.value.outline())));
+        let members = self
+            .members
+            .iter()
+            .map(|m| hash((&m.key, m.value.outline())));
         let elements = self.elements.iter().map(Node::outline);
         hash_unordered((self.is_object(), self.is_array()), members.chain(elements))
     }

@@ -97,8 +97,9 @@ pub(super) fn find<'a, T: Serialize + DeserializeOwned>(
     let (mut unknown, mut suspects) = (Vec::new(), Vec::new());
     collect(root, "", &report, &mut suspects);
     while !suspects.is_empty() {
-        let (reported, unreported): (Vec<_>, Vec<_>) =
-            (suspects.drain(..)).partition(|field| field.evidence == Evidence::Reported);
+        let (reported, unreported): (Vec<_>, Vec<_>) = suspects
+            .drain(..)
+            .partition(|field| field.evidence == Evidence::Reported);
         unknown.extend(reported);
         // A field that is read under another name can have unknown fields inside it.
         for read in prober.sift(unreported, &mut unknown) {
@@ -142,7 +143,8 @@ fn collect_members<'a>(
     let home = at.encoded.filter(|node| node.is_object());
     let written = home.map(Node::by_key).unwrap_or_default();
     let stored = at.stored.by_key();
-    let new_keys: Vec<&Node> = (written.iter())
+    let new_keys: Vec<&Node> = written
+        .iter()
         .filter_map(|(key, value)| (!stored.contains_key(key)).then_some(*value))
         .collect();
     let neighbours = hash_unordered(at.depth, written.keys().map(hash));
@@ -200,7 +202,9 @@ fn agree(stored: &Node, encoded: &Node) -> bool {
         true
     } else if stored.is_object() && encoded.is_object() {
         let written = encoded.by_key();
-        let mut shared = (stored.members.iter())
+        let mut shared = stored
+            .members
+            .iter()
             .filter_map(|m| Some((&m.value, *written.get(m.key.as_str())?)))
             .peekable();
         (written.is_empty() || shared.peek().is_some()) && shared.all(|(s, e)| agree(s, e))
@@ -287,7 +291,9 @@ impl<'a> Prober<'a> {
             } else if self.probes_left == 0 {
                 unknown.append(&mut group);
             } else if self.ignores(&group) {
-                (group.iter_mut()).for_each(|field| field.evidence = Evidence::Probed);
+                group
+                    .iter_mut()
+                    .for_each(|field| field.evidence = Evidence::Probed);
                 unknown.append(&mut group);
             } else if group.len() == 1 {
                 read.append(&mut group);

@@ -50,7 +50,7 @@ pub(crate) fn meet(call: &Call<'_>, queue: &Arc<LocalQueue>, parties: usize) -> 
             is_leader: collected.clone(),
         }));
         let list = Request::children(call.path.full().clone());
-        let outcome = (node.create(call, &[list])).and_then(|(node, mut replies)| {
+        let outcome = node.create(call, &[list]).and_then(|(node, mut replies)| {
             let party = Party {
                 call,
                 node,
@@ -117,7 +117,8 @@ impl Party<'_> {
             }
             let has_fired = || own[0].has_fired(epoch).then_some(());
             while look == Look::BehindGroup
-                && (call.await_rival_or(Some(Instant::now() + pause), MISSING, has_fired)?)
+                && call
+                    .await_rival_or(Some(Instant::now() + pause), MISSING, has_fired)?
                     .is_none()
             {
                 look = call.retry(|epoch| self.look(epoch, None, true))?;
@@ -137,16 +138,18 @@ impl Party<'_> {
         loop {
             let names = match listing.take() {
                 Some(names) => names,
-                None => {
-                    (call.ask_one(epoch, Request::children(call.path.full().clone()))?).names()?
-                }
+                None => call
+                    .ask_one(epoch, Request::children(call.path.full().clone()))?
+                    .names()?,
             };
             let queue = self.node.removal.queue.order(call, epoch, &names)?;
             self.check_agreement(&queue.entries)?;
             let receipts = || names.iter().filter_map(|name| name.strip_prefix(RECEIPT));
             // A party counts once, though a lost reply may have given it a second node.
             let mut seen: HashSet<&str> = receipts().collect();
-            let waiting: Vec<&Entry> = (queue.entries.iter())
+            let waiting: Vec<&Entry> = queue
+                .entries
+                .iter()
                 .filter(|it| it.role == Role::Party(parties) && seen.insert(name::prefix(&it.name)))
                 .collect();
             let is_me = |entry: &&Entry| name::prefix(&entry.name) == name::prefix(&self.node.name);
@@ -233,7 +236,9 @@ fn receipt_path(directory: &LockPath, party: &str) -> Arc<str> {
 
 /// Whether the party leads its group, if the read of its receipt shows that it has been counted.
 fn leads(receipt: Reply, party: &str) -> Result<Option<bool>, Fault> {
-    Ok((receipt.node()?).map(|receipt| *receipt.data == *name::prefix(party).as_bytes()))
+    Ok(receipt
+        .node()?
+        .map(|receipt| *receipt.data == *name::prefix(party).as_bytes()))
 }
 
 /// However a party leaves, its receipt is read and deleted once its node has gone.

@@ -41,7 +41,9 @@ fn signal_path(directory: &LockPath, waiter: &str) -> Arc<str> {
 
 /// The names of the waiters, present or not, that have a signal.
 fn signalled(names: &Names) -> impl Iterator<Item = &str> {
-    (names.iter()).filter_map(|name| name.strip_prefix(SIGNAL)?.strip_suffix('_'))
+    names
+        .iter()
+        .filter_map(|name| name.strip_prefix(SIGNAL)?.strip_suffix('_'))
 }
 
 fn with_role(queue: &Listing, role: Role) -> impl DoubleEndedIterator<Item = &Entry> {
@@ -75,7 +77,9 @@ impl Waiter {
     /// Uses up the signal that woke this waiter. If it is dropped or dies first, that passes on.
     pub(crate) fn acknowledge(mut self) {
         let removal = &mut self.node.removal;
-        let signal = (self.woken_for).map(|waiter| signal_path(&removal.queue.path, &waiter));
+        let signal = self
+            .woken_for
+            .map(|waiter| signal_path(&removal.queue.path, &waiter));
         removal.companions.extend(signal.map(Request::delete));
     }
 
@@ -117,7 +121,9 @@ impl Waiter {
         }
         let names = match self.first_listing.take() {
             Some(names) => names,
-            None => (call.ask_one(epoch, Request::children(call.path.full().clone()))?).names()?,
+            None => call
+                .ask_one(epoch, Request::children(call.path.full().clone()))?
+                .names()?,
         };
         let queue = self.node.removal.queue.order(call, epoch, &names)?;
         let Some((_, earlier)) = queue.up_to(&self.node.name) else {

@@ -224,7 +224,7 @@ impl Acquisition<'_> {
 
     /// Writes our number of permits into `leases`, unless it is there.
     fn record_permits(&self, survey: &Survey) -> Result<()> {
-        let Some((_, version)) = (survey.recorded).filter(|it| it.0 != Some(self.permits)) else {
+        let Some((_, version)) = survey.recorded.filter(|it| it.0 != Some(self.permits)) else {
             return Ok(());
         };
         let data = self.permits.to_string().into_bytes();
@@ -250,7 +250,9 @@ impl Acquisition<'_> {
         // Without a sync, a server that lags could refuse a try a permit that has been returned.
         let sync = self.call.is_single_try().then_some(Request::Sync);
         let requests: Vec<_> = sync.into_iter().chain(self.reads()).collect();
-        let mut replies = (self.call).retry(|epoch| self.call.ask_all(epoch, requests.clone()))?;
+        let mut replies = self
+            .call
+            .retry(|epoch| self.call.ask_all(epoch, requests.clone()))?;
         self.interpret(replies.split_off(requests.len() - 2), 0)
     }
 

@@ -71,7 +71,10 @@ impl Background {
         for cleanup in session.cleanups.take() {
             self.runner.start(cleanup);
         }
-        if let Some(search) = (self.epoch).and_then(|epoch| self.orphans.due(&session, epoch)) {
+        if let Some(search) = self
+            .epoch
+            .and_then(|epoch| self.orphans.due(&session, epoch))
+        {
             self.runner.start_once("orphans", search);
         }
         if let (Some(members), Some(epoch)) = (&self.members, self.epoch)
@@ -82,13 +85,16 @@ impl Background {
         if (is_tick || ends_by.is_some()) && session.directories.has_idle() {
             self.runner.start_once("sweep", Sweep::new(&session));
         }
-        let back_off = (self.runner).advance(&session.link, self.epoch, &status.background);
+        let back_off = self
+            .runner
+            .advance(&session.link, self.epoch, &status.background);
 
         if let Some(end) = ends_by {
             let is_done = self.runner.is_idle() && !session.directories.has_idle();
-            let alarm = match self.runner.is_idle() {
-                true => now,
-                false => back_off.map_or(end, |it| it.min(end)),
+            let alarm = if self.runner.is_idle() {
+                now
+            } else {
+                back_off.map_or(end, |it| it.min(end))
             };
             return (!is_done && self.epoch.is_some() && now < end).then_some(Some(alarm));
         }
@@ -106,7 +112,8 @@ impl Background {
         let session = &self.session;
         if self.epoch.is_some() && !session.status.nodes.is_empty() {
             self.runner.start(Box::new(Answers::collect(session)));
-            (self.runner).start_once("watches", WatchOwnNodes::new(session, TICK));
+            self.runner
+                .start_once("watches", WatchOwnNodes::new(session, TICK));
             // An evicted holder must hear of it before its answer goes out.
             session.status.leases_need_a_look.store(true, SeqCst);
         }

@@ -152,7 +152,7 @@ impl<'a> Call<'a> {
     /// they must be safe to repeat. Any other fault that they return fails the call.
     pub(crate) fn retry<T>(&self, requests: impl FnMut(Epoch) -> Step<T>) -> Result<T> {
         let mut breaks = 0;
-        (self.retry_counting(&mut breaks, requests)).map_err(|error| match error.kind() {
+        self.retry_counting(&mut breaks, requests).map_err(|error| match error.kind() {
             ErrorKind::TimedOut | ErrorKind::Unavailable if breaks >= 3 => error.adding(format_args!(
                 "; the connection broke {breaks} times during one request, which may be too large for the server's jute.maxbuffer"
             )),
@@ -200,7 +200,9 @@ impl<'a> Call<'a> {
         epoch: Epoch,
         requests: impl IntoIterator<Item = Request, IntoIter: ExactSizeIterator>,
     ) -> Pending {
-        (self.session.link).send(epoch, requests, Order::Strict, &self.parker)
+        self.session
+            .link
+            .send(epoch, requests, Order::Strict, &self.parker)
     }
 
     /// Sleeps until the replies have come. Stops if any was interrupted or throttled.
@@ -223,7 +225,11 @@ impl<'a> Call<'a> {
     /// Makes any number of requests, as many at a time as the link can take. They are executed in
     /// order, but for listings and reads of values, which may come later.
     pub(crate) fn ask_all(&self, epoch: Epoch, requests: Vec<Request>) -> Step<Vec<Reply>> {
-        self.wait((self.session.link).send(epoch, requests, Order::Loose, &self.parker))
+        self.wait(
+            self.session
+                .link
+                .send(epoch, requests, Order::Loose, &self.parker),
+        )
     }
 
     pub(crate) fn ask_one(&self, epoch: Epoch, request: Request) -> Step<Reply> {
@@ -328,9 +334,10 @@ impl<'a> Call<'a> {
             },
         )?;
         // A single try has no other limit on how often it is throttled.
-        match self.limits.deadline.limit == Limit::Overdue && failures >= 3 {
-            true => Err(self.path.error(ErrorKind::TimedOut, Fault::Throttled)),
-            false => Ok(()),
+        if self.limits.deadline.limit == Limit::Overdue && failures >= 3 {
+            Err(self.path.error(ErrorKind::TimedOut, Fault::Throttled))
+        } else {
+            Ok(())
         }
     }
 
@@ -347,7 +354,11 @@ impl<'a> Call<'a> {
             }
             if !self.is_listening.replace(true) {
                 self.sources().for_each(|parkers| parkers.add(&self.parker));
-                (self.limits.wait.leases.iter()).for_each(|it| it.add_parker(&self.parker));
+                self.limits
+                    .wait
+                    .leases
+                    .iter()
+                    .for_each(|it| it.add_parker(&self.parker));
                 continue;
             }
             self.limits.check_ended()?;
@@ -412,8 +423,13 @@ fn check_transient(reply: &Reply) -> Step<()> {
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         if self.is_listening.get() {
-            (self.sources()).for_each(|parkers| parkers.remove(&self.parker));
-            (self.limits.wait.leases.iter()).for_each(|it| it.remove_parker(&self.parker));
+            self.sources()
+                .for_each(|parkers| parkers.remove(&self.parker));
+            self.limits
+                .wait
+                .leases
+                .iter()
+                .for_each(|it| it.remove_parker(&self.parker));
         }
     }
 }

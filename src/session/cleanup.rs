@@ -43,7 +43,7 @@ impl Cleanups {
     }
 
     pub(super) fn take(&self) -> Vec<Box<dyn Cleanup>> {
-        (self.0.lock().as_mut()).map_or_else(Vec::new, std::mem::take)
+        self.0.lock().as_mut().map_or_else(Vec::new, std::mem::take)
     }
 
     pub(super) fn close(&self) {

@@ -177,7 +177,12 @@ impl Lease {
         }
         add(&mut state);
         state.is_listened_to = true;
-        (self.0.basis.leases.listened_to.lock()).insert(self.key(), self.clone());
+        self.0
+            .basis
+            .leases
+            .listened_to
+            .lock()
+            .insert(self.key(), self.clone());
         drop(state);
         self.tell_listeners();
         None
@@ -190,7 +195,11 @@ impl Lease {
 
     pub(super) fn remove_parker(&self, parker: &Arc<Parker>) {
         if !self.is_inherited() {
-            (self.0.state.lock().parkers).retain(|it| !Arc::ptr_eq(it, parker));
+            self.0
+                .state
+                .lock()
+                .parkers
+                .retain(|it| !Arc::ptr_eq(it, parker));
         }
     }
 
@@ -307,9 +316,12 @@ impl Lease {
     pub(crate) fn end(&self) -> Result<()> {
         let mut state = self.0.state.lock();
         let is_news = state.end.is_none();
-        let end = *state.end.get_or_insert_with(|| match self.0.basis.holds() {
-            true => End::Released,
-            false => End::Lost,
+        let end = *state.end.get_or_insert_with(|| {
+            if self.0.basis.holds() {
+                End::Released
+            } else {
+                End::Lost
+            }
         });
         if std::mem::take(&mut state.is_listened_to) {
             self.0.basis.leases.listened_to.lock().remove(&self.key());

@@ -58,7 +58,9 @@ impl Leases {
 
     /// Returns whether that makes a difference to someone waiting for a term.
     pub(super) fn renew(&self, epoch: Epoch, moment: Moment) -> bool {
-        (self.clock.lock()).renew(epoch.session, epoch.timeout, moment, clock::now())
+        self.clock
+            .lock()
+            .renew(epoch.session, epoch.timeout, moment, clock::now())
     }
 
     pub(super) fn grant(&self, epoch: Epoch) {

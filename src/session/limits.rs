@@ -99,7 +99,9 @@ impl<'a> CallLimits<'a> {
     pub(super) fn out_of_patience(&self, trouble_began: Instant) -> Option<Instant> {
         let patience = self.session.settings.config.retry.patience();
         let patience = patience.filter(|_| self.deadline.limit == Limit::None)?;
-        (trouble_began.max(self.deadline.started)).checked_add(patience)
+        trouble_began
+            .max(self.deadline.started)
+            .checked_add(patience)
     }
 
     pub(super) fn timed_out(&self) -> Error {
@@ -118,7 +120,9 @@ impl<'a> CallLimits<'a> {
 
     pub(super) fn unavailable(&self) -> Error {
         let outage = self.session.status.connection.outage();
-        let cause = (outage.as_ref()).map_or("a request got no reply", |it| &it.failure.cause);
+        let cause = outage
+            .as_ref()
+            .map_or("a request got no reply", |it| &it.failure.cause);
         let cause = format_args!("no ZooKeeper server answers ({cause})");
         self.path.error(ErrorKind::Unavailable, cause)
     }

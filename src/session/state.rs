@@ -59,7 +59,8 @@ pub(super) struct Outage {
 
 impl Inner {
     fn announce(&mut self, state: State) {
-        (self.listeners).retain(|listener| listener.send(state).is_ok());
+        self.listeners
+            .retain(|listener| listener.send(state).is_ok());
         self.swept_to = self.swept_to.min(self.listeners.len());
     }
 
@@ -159,7 +160,9 @@ impl ConnectionState {
         let mut inner = self.inner.lock();
         self.has_outage.store(true, SeqCst);
         let earlier = inner.outage.take();
-        let is_news = (earlier.as_ref()).is_none_or(|it| it.failure.denied != failure.denied);
+        let is_news = earlier
+            .as_ref()
+            .is_none_or(|it| it.failure.denied != failure.denied);
         inner.outage = Some(Outage {
             since: earlier.map_or_else(Instant::now, |it| it.since),
             failure,

@@ -95,7 +95,9 @@ impl Watch {
     pub(crate) fn finish_arming(&self, seen: Seen, reply: Reply) -> Result<(), Fault> {
         let status = &self.session.status;
         let has_news = match reply.node()? {
-            Some(node) => (self.watched).finish_arming(seen.connection, seen.generation, node),
+            Some(node) => self
+                .watched
+                .finish_arming(seen.connection, seen.generation, node),
             None => {
                 status.watches.mark_gone(&self.watched);
                 true
@@ -147,7 +149,9 @@ impl Watch {
     }
 
     fn is_past(&self, connection: u64) -> bool {
-        (self.session.epoch()).is_some_and(|now| now.connection != connection)
+        self.session
+            .epoch()
+            .is_some_and(|now| now.connection != connection)
     }
 }
 
@@ -162,13 +166,16 @@ impl Deref for Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         let session = &self.session;
-        (session.status.watches).leave(&self.watched, self.parker.as_ref(), |connection| {
-            // In a later epoch the watch has gone already.
-            if let Some(epoch) = session.epoch().filter(|now| now.connection == connection) {
-                session
-                    .unwatching
-                    .begin(session, epoch, &self.path, self.kind);
-            }
-        });
+        session
+            .status
+            .watches
+            .leave(&self.watched, self.parker.as_ref(), |connection| {
+                // In a later epoch the watch has gone already.
+                if let Some(epoch) = session.epoch().filter(|now| now.connection == connection) {
+                    session
+                        .unwatching
+                        .begin(session, epoch, &self.path, self.kind);
+                }
+            });
     }
 }

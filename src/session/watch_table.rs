@@ -98,7 +98,10 @@ impl WatchTable {
         let slots = &mut self.0.lock()[watched.kind as usize];
         match slots.get_mut(&watched.path) {
             Some(slot) if slot.users > 1 => slot.users -= 1,
-            _ => (slots.remove(&watched.path).and_then(|slot| slot.dirty)).map_or((), remove),
+            _ => slots
+                .remove(&watched.path)
+                .and_then(|slot| slot.dirty)
+                .map_or((), remove),
         }
     }
 
@@ -224,7 +227,10 @@ impl Watched {
 
     /// Takes the node out, if it was last seen with a request in it that is still to be answered.
     pub(super) fn take_request(&self) -> Option<Node> {
-        (self.state.lock().node).take_if(|node| is_request(&node.data))
+        self.state
+            .lock()
+            .node
+            .take_if(|node| is_request(&node.data))
     }
 
     pub(crate) fn needs_arming(&self, connection: u64) -> bool {

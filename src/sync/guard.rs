@@ -202,18 +202,16 @@ impl<V: Deref> Part for Guard<V> {
 
     fn enlist(&mut self) -> Result<Share> {
         // The outer guard shares the value, and would write a change that had been called off.
-        match self.differ.is_none() || self.raw().is_alone() {
-            true => {
-                let grant = self.raw().grant();
-                if let Some(value) = self.differ.and(grant.value()) {
-                    value.enlist();
-                }
-                Ok(Share(grant.clone(), None))
+        if self.differ.is_none() || self.raw().is_alone() {
+            let grant = self.raw().grant();
+            if let Some(value) = self.differ.and(grant.value()) {
+                value.enlist();
             }
-            false => {
-                let cause = "this thread has a guard of this stored mutex already, so it cannot join an update";
-                Err(self.raw().lock.path.error(ErrorKind::InvalidInput, cause))
-            }
+            Ok(Share(grant.clone(), None))
+        } else {
+            let cause =
+                "this thread has a guard of this stored mutex already, so it cannot join an update";
+            Err(self.raw().lock.path.error(ErrorKind::InvalidInput, cause))
         }
     }
 

@@ -60,9 +60,11 @@ impl<L: Member> AnySlot for Slot<'_, L> {
     }
 
     fn clear(&mut self) -> PendingRemovals {
-        (self.1.take()).map_or_else(PendingRemovals::default, |mut guard| {
-            L::part(&mut guard).abandon()
-        })
+        self.1
+            .take()
+            .map_or_else(PendingRemovals::default, |mut guard| {
+                L::part(&mut guard).abandon()
+            })
     }
 }
 
@@ -70,7 +72,9 @@ impl<L: Member> AnySlot for Slot<'_, L> {
 fn fill_all(slots: &mut [&mut dyn AnySlot], order: &[usize], wait: &Wait) -> Result<()> {
     let mut result = fill_in_order(slots, order, wait);
     let all_held = |slots: &mut [&mut dyn AnySlot]| {
-        (slots.iter_mut()).all(|slot| slot.part().is_some_and(|part| part.is_held()))
+        slots
+            .iter_mut()
+            .all(|slot| slot.part().is_some_and(|part| part.is_held()))
     };
     if all_held(slots) {
         let mut parts = slots.iter_mut().filter_map(|slot| slot.part());

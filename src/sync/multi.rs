@@ -161,7 +161,9 @@ impl<L: Members> ZkMultiLock<L> {
         let grants = enlisted.collect::<Result<Vec<_>>>()?;
         let result = change(&mut guards);
         // A guard that has been moved in must not write when it is dropped, either.
-        (L::parts(&mut guards).into_iter()).for_each(|part| drop(part.enlist()));
+        L::parts(&mut guards)
+            .into_iter()
+            .for_each(|part| drop(part.enlist()));
         let result = result?;
 
         let mut members = Vec::new();

@@ -73,9 +73,10 @@ impl<T: Any + Send + Sync> OwnedGuard<T> {
     ) -> Option<OwnedGuard<T>> {
         let cell = Cell::try_new(owner, |owner| {
             let lock = owner.downcast_ref().and_then(find).ok_or(())?;
-            Ok::<Borrow<'_>, ()>(Box::new(match is_exclusive {
-                true => Either::Write(Some(lock.try_write().ok_or(())?)),
-                false => Either::Read(lock.try_read().ok_or(())?),
+            Ok::<Borrow<'_>, ()>(Box::new(if is_exclusive {
+                Either::Write(Some(lock.try_write().ok_or(())?))
+            } else {
+                Either::Read(lock.try_read().ok_or(())?)
             }))
         });
         Some(OwnedGuard {
@@ -97,7 +98,11 @@ impl<T> Deref for OwnedGuard<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        (self.cell.borrow_dependent().get().and_then(self.cast)).expect(IS_T)
+        self.cell
+            .borrow_dependent()
+            .get()
+            .and_then(self.cast)
+            .expect(IS_T)
     }
 }
 

@@ -270,7 +270,9 @@ impl<T, S> ZkReentrantMutex<T, S> {
         marking: Marking,
     ) -> Result<ZkReentrantMutexGuard<'a, T, S>> {
         let parts = raw::acquire(&self.raw, Access::Reentrant, wait, marking, |guard| {
-            (self.cell(guard)?.try_lock_arc()).ok_or_else(|| self.raw.leaked())
+            self.cell(guard)?
+                .try_lock_arc()
+                .ok_or_else(|| self.raw.leaked())
         })?;
         Ok(ZkReentrantMutexGuard {
             guard: Guard::new(parts, self.value.differ()),

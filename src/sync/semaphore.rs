@@ -301,7 +301,9 @@ impl Part for ZkPermit {
 
     fn abandon(&mut self) -> PendingRemovals {
         let _ = self.lease.end();
-        (self.grant.take()).map_or_else(PendingRemovals::default, |grant| grant.abandon())
+        self.grant
+            .take()
+            .map_or_else(PendingRemovals::default, |grant| grant.abandon())
     }
 
     fn enlist(&mut self) -> Result<Share> {

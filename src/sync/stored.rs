@@ -67,7 +67,9 @@ pub(super) fn sparse<C, T>(raw: &RawLock, value: &Value<C, T>) -> Arc<RawLock> {
 }
 
 fn initial<C, T>(value: &Value<C, T>) -> Bytes {
-    (value.codec()).map_or_else(Bytes::default, |codec| codec.initial.clone())
+    value
+        .codec()
+        .map_or_else(Bytes::default, |codec| codec.initial.clone())
 }
 
 fn differ<T: Serialize + DeserializeOwned>(

@@ -21,7 +21,9 @@ impl Tenure {
 
     /// The data of a contender's node.
     pub(super) fn identity<'a>(&'a self, client: &'a Client) -> &'a Arc<[u8]> {
-        (self.identity.as_ref()).unwrap_or(&client.session().settings.node_data)
+        self.identity
+            .as_ref()
+            .unwrap_or(&client.session().settings.node_data)
     }
 
     /// The methods that set these options cannot fail, so each attempt to lock checks them.

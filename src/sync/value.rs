@@ -65,9 +65,9 @@ impl<C, T> Value<C, T> {
         borrow: impl FnOnce(&'a C) -> Option<G>,
     ) -> Result<Place<G, T>> {
         match self {
-            Value::Local(cell) => {
-                (borrow(cell).map(Place::Borrowed)).ok_or_else(|| guard.lock.leaked())
-            }
+            Value::Local(cell) => borrow(cell)
+                .map(Place::Borrowed)
+                .ok_or_else(|| guard.lock.leaked()),
             Value::Stored(codec) => codec.load(guard).map(Place::Copied),
         }
     }

@@ -225,6 +225,8 @@ impl<T> RefUnwindSafe for Watcher<T> {}
 
 impl<T> fmt::Debug for Watcher<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Watcher").field("path", &self.path)).finish_non_exhaustive()
+        f.debug_struct("Watcher")
+            .field("path", &self.path)
+            .finish_non_exhaustive()
     }
 }

@@ -90,9 +90,10 @@ impl Cluster {
         let server = &self.servers[index];
         server.spawn()?;
         let joined = self.joined();
-        match joined.len() > SIZE / 2 && joined.contains(&index) {
-            true => server.await_serving(),
-            false => server.await_answer("ruok", "imok"),
+        if joined.len() > SIZE / 2 && joined.contains(&index) {
+            server.await_serving()
+        } else {
+            server.await_answer("ruok", "imok")
         }
     }
 

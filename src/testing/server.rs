@@ -152,9 +152,12 @@ impl Server {
     }
 
     fn await_until(&self, ready: impl Fn() -> bool) -> io::Result<()> {
-        let answered = poll(|| match self.is_running() {
-            true => ready().then_some(Ok(())),
-            false => Some(Err(self.failure("exited"))),
+        let answered = poll(|| {
+            if self.is_running() {
+                ready().then_some(Ok(()))
+            } else {
+                Some(Err(self.failure("exited")))
+            }
         });
         answered.unwrap_or_else(|| Err(self.failure("did not come up in time")))
     }
@@ -176,9 +179,10 @@ impl Server {
 
     fn failure(&self, what: &str) -> io::Error {
         let log = fs::read(self.scratch.log()).unwrap_or_default();
-        let kind = match String::from_utf8_lossy(&log).contains("BindException") {
-            true => io::ErrorKind::AddrInUse,
-            false => io::ErrorKind::Other,
+        let kind = if String::from_utf8_lossy(&log).contains("BindException") {
+            io::ErrorKind::AddrInUse
+        } else {
+            io::ErrorKind::Other
         };
         let tail = String::from_utf8_lossy(&log[log.len().saturating_sub(4000)..]);
         let address = self.address();

@@ -133,7 +133,10 @@ fn write_body(frame: &mut Frame<'_>, request: &Request, acl: &[AclEntry]) {
             path,
             data,
             version,
-        } => (frame.bytes(&**path).bytes(data)).int(version.unwrap_or(ANY_VERSION)),
+        } => frame
+            .bytes(&**path)
+            .bytes(data)
+            .int(version.unwrap_or(ANY_VERSION)),
         Request::Transaction(operations) => {
             for operation in operations {
                 // In a transaction, a server gives a `Stat` only for a container.
@@ -206,9 +209,10 @@ fn read_transaction(body: &mut Reader<'_>) -> io::Result<Reply> {
             op => replies.push(read_reply(op, body)?),
         }
     }
-    match rolled_back == 0 && !replies.is_empty() {
-        true => Ok(Reply::Committed(replies)),
-        false => Err(malformed()),
+    if rolled_back == 0 && !replies.is_empty() {
+        Ok(Reply::Committed(replies))
+    } else {
+        Err(malformed())
     }
 }
 

@@ -196,7 +196,9 @@ impl Connection {
     }
 
     pub(super) fn is_sending_large_request(&self) -> bool {
-        (self.pipeline.oldest()).is_some_and(|(_, bytes)| bytes >= LARGE_REQUEST)
+        self.pipeline
+            .oldest()
+            .is_some_and(|(_, bytes)| bytes >= LARGE_REQUEST)
     }
 
     /// Takes requests that must be executed in this order. Call [`advance`](Self::advance) next.

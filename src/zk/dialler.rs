@@ -428,7 +428,9 @@ impl Dialler {
         }
         for name in &mut self.names {
             name.error = None;
-            (name.addresses.iter_mut()).for_each(|it| it.is_doubted = false);
+            name.addresses
+                .iter_mut()
+                .for_each(|it| it.is_doubted = false);
         }
         let pause = if lasted > STABLE || self.pauses == 0 {
             self.pauses = u32::from(lasted <= STABLE);

@@ -119,9 +119,10 @@ impl Driver {
         let (mut looked, mut has_more) = (clock::now(), false);
         while let Some(alarm) = self.do_what_is_due(looked) {
             looked = clock::now();
-            let timeout = match has_more {
-                true => Duration::ZERO,
-                false => alarm.saturating_sub(looked),
+            let timeout = if has_more {
+                Duration::ZERO
+            } else {
+                alarm.saturating_sub(looked)
             };
             if self.network.wait(timeout)? || has_more {
                 let result = self.read();
@@ -165,10 +166,19 @@ impl Driver {
     /// they lack its address, or confirm one that has answered.
     fn take_answers(&mut self) {
         while let Some(answer) = self.network.next_answer() {
-            let is_urgent = (self.dialler).resolved(answer.index, answer.found, answer.came);
-            let is_stale = (self.attempt.as_ref()).is_some_and(|it| !self.dialler.knows(it.target));
-            let has_answered =
-                (self.wire.0.lock().as_ref()).is_some_and(|it| it.connection.is_past_handshake());
+            let is_urgent = self
+                .dialler
+                .resolved(answer.index, answer.found, answer.came);
+            let is_stale = self
+                .attempt
+                .as_ref()
+                .is_some_and(|it| !self.dialler.knows(it.target));
+            let has_answered = self
+                .wire
+                .0
+                .lock()
+                .as_ref()
+                .is_some_and(|it| it.connection.is_past_handshake());
             if (is_stale || is_urgent) && !has_answered {
                 self.hang_up(io::Error::other("a look-up has given a better address"));
             }
@@ -206,7 +216,10 @@ impl Driver {
     }
 
     fn stay_away_if_stranded(&mut self, now: Moment) {
-        let stranding = (self.stranding.as_mut()).filter(|_| self.observer.has_nodes());
+        let stranding = self
+            .stranding
+            .as_mut()
+            .filter(|_| self.observer.has_nodes());
         if let Some(silence) =
             stranding.and_then(|it| it.take_silence(now, self.history.epoch.timeout))
         {
@@ -230,9 +243,10 @@ impl Driver {
             // can blame the KDC and not the servers.
             let deadline = attempt.began + (step_timeout - step_timeout / 4);
             let cause = "still waiting for the Kerberos KDC or the certificate files";
-            return match now < deadline {
-                true => Ok(Some(deadline)),
-                false => Err(io::Error::new(ErrorKind::TimedOut, cause)),
+            return if now < deadline {
+                Ok(Some(deadline))
+            } else {
+                Err(io::Error::new(ErrorKind::TimedOut, cause))
             };
         };
         // After a pause of the process, the look-up that confirmed the address is out of date.
@@ -369,7 +383,9 @@ impl Driver {
         };
         match notice {
             Notice::Reply(recipients, reply) => {
-                (recipients.into_iter()).for_each(|recipient| recipient.deliver(reply.clone()));
+                recipients
+                    .into_iter()
+                    .for_each(|recipient| recipient.deliver(reply.clone()));
             }
             Notice::Event(path, change) => {
                 (self.wake)(&path, change, self.observer.changed(&path, change));
@@ -500,9 +516,10 @@ impl Driver {
 
     /// A server says nothing to a client that is wrong about TLS. It just hangs up.
     fn explain(&self, error: &io::Error) -> io::Error {
-        let guess = match self.config.has_tls() {
-            true => "the port does not speak TLS or wants another client certificate",
-            false => "the port expects TLS and this client sent plain text",
+        let guess = if self.config.has_tls() {
+            "the port does not speak TLS or wants another client certificate"
+        } else {
+            "the port expects TLS and this client sent plain text"
         };
         io::Error::other(format!(
             "the handshake broke off ({error}): either {guess}, or the server has no quorum or too many clients"
@@ -516,18 +533,20 @@ impl Driver {
     }
 
     fn longest_pause(&self, now: Moment) -> Duration {
-        match self.is_in_a_hurry(now) {
-            true => (self.history.epoch.timeout / 15).max(Duration::from_millis(50)),
-            false => Duration::MAX,
+        if self.is_in_a_hurry(now) {
+            (self.history.epoch.timeout / 15).max(Duration::from_millis(50))
+        } else {
+            Duration::MAX
         }
     }
 
     /// How long one step of connecting may take: short enough to leave time for other servers.
     fn step_timeout(&self, now: Moment) -> Duration {
         let (servers, read_timeout) = (self.dialler.servers(), self.history.epoch.read_timeout());
-        let most = match self.is_in_a_hurry(now) {
-            true => read_timeout / servers.min(3),
-            false => read_timeout.max(Duration::from_secs(2)),
+        let most = if self.is_in_a_hurry(now) {
+            read_timeout / servers.min(3)
+        } else {
+            read_timeout.max(Duration::from_secs(2))
         };
         (self.config.connection_timeout / servers).min(most)
     }

@@ -47,7 +47,10 @@ impl Fault {
     pub(super) fn code(self) -> i32 {
         match self {
             Fault::Other(code) => code,
-            _ => (CODES.iter().find(|(fault, _)| *fault == self)).map_or(-1, |&(_, code)| code),
+            _ => CODES
+                .iter()
+                .find(|(fault, _)| *fault == self)
+                .map_or(-1, |&(_, code)| code),
         }
     }
 

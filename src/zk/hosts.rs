@@ -18,9 +18,10 @@ pub(crate) struct Host {
 
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.name.contains(':') {
-            true => write!(f, "[{}]:{}", self.name, self.port),
-            false => write!(f, "{}:{}", self.name, self.port),
+        if self.name.contains(':') {
+            write!(f, "[{}]:{}", self.name, self.port)
+        } else {
+            write!(f, "{}:{}", self.name, self.port)
         }
     }
 }
@@ -92,7 +93,8 @@ fn stray_character(chroot: &str) -> Option<char> {
             ' ' => {
                 !(before.ends_with(char::is_alphanumeric)
                     && after.starts_with(char::is_alphanumeric))
-                    || (after.split(' '))
+                    || after
+                        .split(' ')
                         .any(|word| word.find('/').is_some_and(|at| word[at..] == *before))
             }
             // A Windows variable. A name of two letters is more likely percent-encoding.

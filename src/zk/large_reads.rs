@@ -83,7 +83,9 @@ impl LargeReads {
         loop {
             let reads = self.queue.front()?;
             let group = self.groups.get_mut(reads)?;
-            (group.waiters).retain(|waiter| !waiter.iter().all(Recipient::is_abandoned));
+            group
+                .waiters
+                .retain(|waiter| !waiter.iter().all(Recipient::is_abandoned));
             let size = group.probed.or_else(|| self.sizes.get(reads));
             let copies = group.copies_in_flight * size.map_or(COPIES, |size| size.max(LEAST));
             if group.waiters.is_empty() || copies >= COPIES {
@@ -164,7 +166,10 @@ struct Sizes {
 impl Sizes {
     fn get(&self, reads: &Reads) -> Option<usize> {
         let key = self.hasher.hash_one(reads);
-        (self.recent.get(&key).or_else(|| self.older.get(&key))).copied()
+        self.recent
+            .get(&key)
+            .or_else(|| self.older.get(&key))
+            .copied()
     }
 
     fn note(&mut self, reads: &Reads, size: usize, now: Moment) {

@@ -95,11 +95,13 @@ impl Pipeline {
     pub(super) fn push(&mut self, requests: impl IntoIterator<Item = (Request, Recipient)>) {
         let mut requests = requests.into_iter().peekable();
         while let Some((request, recipient)) = requests.next_if(|(request, _)| !is_large(request)) {
-            (self.backlog).push_back(Queued::One(request, Purpose::Caller(recipient)));
+            self.backlog
+                .push_back(Queued::One(request, Purpose::Caller(recipient)));
         }
         let (reads, recipients): (Vec<_>, _) = requests.unzip();
         if !reads.is_empty() {
-            (self.backlog).push_back(Queued::Large(reads.into(), recipients));
+            self.backlog
+                .push_back(Queued::Large(reads.into(), recipients));
         }
     }
 
@@ -163,7 +165,8 @@ impl Pipeline {
                 Request::Children { path, .. } | Request::GetLarge { path } => path.clone(),
                 _ => "/zookeeper".into(),
             });
-            (self.backlog).push_back(Queued::One(probe, Purpose::Probe(reads.clone(), index)));
+            self.backlog
+                .push_back(Queued::One(probe, Purpose::Probe(reads.clone(), index)));
         }
     }
 
@@ -182,7 +185,9 @@ impl Pipeline {
 
     /// When the oldest unanswered request was sent, and its size.
     pub(super) fn oldest(&self) -> Option<(Moment, usize)> {
-        (self.in_flight.front()).map(|request| (request.sent, request.bytes))
+        self.in_flight
+            .front()
+            .map(|request| (request.sent, request.bytes))
     }
 
     /// Takes a reply. After an error the connection must be abandoned.

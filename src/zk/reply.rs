@@ -53,7 +53,9 @@ impl Stat {
     /// By the server's clock.
     pub(crate) fn created(&self) -> SystemTime {
         let since_epoch = Duration::from_millis(self.ctime.max(0) as u64);
-        (SystemTime::UNIX_EPOCH.checked_add(since_epoch)).unwrap_or(SystemTime::UNIX_EPOCH)
+        SystemTime::UNIX_EPOCH
+            .checked_add(since_epoch)
+            .unwrap_or(SystemTime::UNIX_EPOCH)
     }
 
     pub(crate) fn children(&self) -> usize {
@@ -132,9 +134,10 @@ impl Reply {
     }
 
     fn missing<T>(&self) -> Result<Option<T>, Fault> {
-        match self.found()? {
-            true => Err(Fault::Other(Fault::MARSHALLING_ERROR)),
-            false => Ok(None),
+        if self.found()? {
+            Err(Fault::Other(Fault::MARSHALLING_ERROR))
+        } else {
+            Ok(None)
         }
     }
 }

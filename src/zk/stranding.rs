@@ -30,13 +30,15 @@ impl Stranding {
     /// By then no lease is left to save.
     pub(super) fn take_silence(&mut self, now: Moment, timeout: Duration) -> Option<Duration> {
         self.forget_if_old(now, timeout);
-        (self.handshakes).take_if(|(first, latest)| *first + timeout < *latest)?;
+        self.handshakes
+            .take_if(|(first, latest)| *first + timeout < *latest)?;
         self.silences = (self.silences + 1).min(MAX_DOUBLINGS);
         Some(timeout * (1 << self.silences))
     }
 
     /// A long enough gap has been a silence already.
     fn forget_if_old(&mut self, now: Moment, timeout: Duration) {
-        (self.handshakes).take_if(|(_, latest)| *latest + 2 * timeout <= now);
+        self.handshakes
+            .take_if(|(_, latest)| *latest + 2 * timeout <= now);
     }
 }

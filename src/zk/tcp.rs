@@ -131,7 +131,9 @@ impl Network for Tcp {
         };
         let mut socket = TcpStream::connect(address)?;
         let interests = Interest::READABLE | Interest::WRITABLE;
-        (self.poll.registry()).register(&mut socket, SERVER, interests)?;
+        self.poll
+            .registry()
+            .register(&mut socket, SERVER, interests)?;
         let stream = Stream::new(socket)?;
         self.has_ended = stream.has_ended.clone();
         #[cfg(feature = "tls")]
@@ -150,7 +152,10 @@ impl Network for Tcp {
             result => result?,
         }
         let mut events = self.events.iter().filter(|event| event.token() == SERVER);
-        if (events.clone()).any(|event| event.is_read_closed() || event.is_error()) {
+        if events
+            .clone()
+            .any(|event| event.is_read_closed() || event.is_error())
+        {
             self.has_ended.store(true, SeqCst);
         }
         Ok(events.next().is_some())

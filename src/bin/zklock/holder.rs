@@ -46,9 +46,10 @@ impl Release {
                 print(format!("asked {}\n", describe(&holder)))?;
             }
         }
-        match asked_anyone {
-            true => Ok(()),
-            false => Err(self.target.nothing("the holder left before it was asked")),
+        if asked_anyone {
+            Ok(())
+        } else {
+            Err(self.target.nothing("the holder left before it was asked"))
         }
     }
 }
@@ -65,9 +66,10 @@ impl Evict {
             )));
         };
         print(format!("evicting {}\n", describe(contender)))?;
-        match client.evict(path, contender)? {
-            true => print("evicted\n"),
-            false => Err(self.target.nothing("it had left, so nobody was evicted")),
+        if client.evict(path, contender)? {
+            print("evicted\n")
+        } else {
+            Err(self.target.nothing("it had left, so nobody was evicted"))
         }
     }
 }

@@ -58,9 +58,10 @@ impl Status {
 
         let bytes = client.value_bytes(path)?;
         let report = Report::new(lock, bytes.as_deref());
-        match self.json {
-            true => print_json(&report)?,
-            false => print(report.value_line())?,
+        if self.json {
+            print_json(&report)?
+        } else {
+            print(report.value_line())?
         }
         match report.undecodable {
             Some(value) => Err(Failure::not_json(path, value.error)),

@@ -125,7 +125,9 @@ impl Inner {
             return running.findings.clone();
         }
         let current = thread::current();
-        let thread = (current.name()).map_or_else(|| format!("{:?}", current.id()), String::from);
+        let thread = current
+            .name()
+            .map_or_else(|| format!("{:?}", current.id()), String::from);
         let waiter = Waiter {
             path: call.path.full().clone(),
             place: place.clone(),

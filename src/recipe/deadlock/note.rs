@@ -76,7 +76,8 @@ impl Note {
                 .find(|line| line.0 == key)
                 .map(|line| Arc::<str>::from(line.1))
         };
-        let place = (field("node").map(Place::Node))
+        let place = field("node")
+            .map(Place::Node)
             .or_else(|| field("line").map(Place::Line))
             .or_else(|| field("behind").map(Place::Object))?;
         Some(Note {

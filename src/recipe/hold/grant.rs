@@ -150,7 +150,9 @@ impl Grant {
         let void = self.value().and_then(StoredValue::void);
         if let Some(version @ Some(_)) = void {
             let path = self.fence.path.child(VALUE);
-            (node.removal.companions).push(Request::Delete { path, version });
+            node.removal
+                .companions
+                .push(Request::Delete { path, version });
         }
         // The next holder must not meet a poison mark that is about to go, nor a late send of ours.
         let vacates = was_held

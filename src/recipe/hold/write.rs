@@ -71,8 +71,12 @@ impl Write {
     fn operations(&self, lock: &LockPath) -> Vec<Request> {
         let path = lock.child(VALUE);
         // Only the last step has the bytes, so that they count once toward the size of the request.
-        let data =
-            |step: usize| (self.bytes.clone().filter(|_| step == self.skips)).unwrap_or_default();
+        let data = |step: usize| {
+            self.bytes
+                .clone()
+                .filter(|_| step == self.skips)
+                .unwrap_or_default()
+        };
         let set = |step, version| Request::set(path.clone(), data(step), version);
         let mut operations = match self.version {
             None => vec![Request::create(path.clone(), data(0), NodeKind::Persistent)],
@@ -144,7 +148,9 @@ pub(super) fn write_once(fences: &[&Fence], writes: &Writes<'_>) -> Result<Vec<W
     let mut lost_replies = 0;
     let result = fence::while_held(fences, |epoch| {
         match fence::outcome(fences, session.ask(epoch, request.clone())) {
-            Ok(replies) if replies.len() == count => Ok((writes.iter().zip(&ranges))
+            Ok(replies) if replies.len() == count => Ok(writes
+                .iter()
+                .zip(&ranges)
                 .map(|((_, write), range)| write.version_after(&replies[range.clone()]))
                 .collect()),
             Ok(_) => Err(Fault::Other(Fault::MARSHALLING_ERROR)),

@@ -40,7 +40,10 @@ pub(crate) fn status(call: &Call<'_>) -> Result<Option<LockStatus>> {
             tree.list(parts.map(|it| call.path.subdirectory(it)).collect())?;
         }
         tree.read_nodes()?;
-        Ok((tree.listings.contains_key(call.path.full())).then(|| tree.status(call.path)))
+        Ok(tree
+            .listings
+            .contains_key(call.path.full())
+            .then(|| tree.status(call.path)))
     })
 }
 
@@ -103,12 +106,14 @@ pub(crate) fn locks(call: &Call<'_>) -> Result<Vec<LockStatus>> {
         }
         tree.read_nodes()?;
         let is_part_of_semaphore = |path: &LockPath| {
-            (path.full().rsplit_once('/')).is_some_and(|(parent, name)| {
+            path.full().rsplit_once('/').is_some_and(|(parent, name)| {
                 [LEASES, QUEUE].contains(&name) && tree.has_permits(parent)
             })
         };
         let paths = tree.listings.values().map(|(path, _)| path);
-        let all = (paths.filter(|it| !is_part_of_semaphore(it))).map(|path| tree.status(path));
+        let all = paths
+            .filter(|it| !is_part_of_semaphore(it))
+            .map(|path| tree.status(path));
         let is_in_use =
             |it: &LockStatus| !it.contenders.is_empty() || it.has_value || it.poisoned_by.is_some();
         Ok(all.filter(is_in_use).collect())
@@ -158,7 +163,8 @@ impl<'a> Snapshot<'a> {
             .ask_all(self.epoch, paths.iter().map(list).collect())?;
         for (path, reply) in paths.into_iter().zip(replies) {
             if self.found(path.full(), &reply)? {
-                (self.listings).insert(path.full().clone(), (path, reply.names()?));
+                self.listings
+                    .insert(path.full().clone(), (path, reply.names()?));
             } else {
                 self.listings.remove(path.full());
             }
@@ -285,7 +291,9 @@ impl<'a> Snapshot<'a> {
     }
 
     fn names(&self, path: &LockPath) -> Names {
-        (self.listings.get(path.full())).map_or_else(Names::default, |(_, names)| names.clone())
+        self.listings
+            .get(path.full())
+            .map_or_else(Names::default, |(_, names)| names.clone())
     }
 
     fn has_permits(&self, path: &str) -> bool {
@@ -299,7 +307,9 @@ impl<'a> Snapshot<'a> {
         let node = |name: &str| self.nodes.get(&directory.child(name));
         let queue = Listing::ranked(&self.names(directory), |it| Some(node(it)?.stat.czxid));
         let entries = queue.entries.into_iter();
-        (entries.filter_map(|entry| node(&entry.name).map(|node| (entry, node)))).unzip()
+        entries
+            .filter_map(|entry| node(&entry.name).map(|node| (entry, node)))
+            .unzip()
     }
 
     fn status(&self, path: &LockPath) -> LockStatus {

@@ -64,7 +64,9 @@ impl Listing {
         names: &Names,
         mut czxid: impl FnMut(&str) -> Option<i64>,
     ) -> Listing {
-        let entries = (names.iter()).filter_map(|name| Entry::parse(name, || czxid(name)));
+        let entries = names
+            .iter()
+            .filter_map(|name| Entry::parse(name, || czxid(name)));
         let mut entries: Vec<_> = entries.collect();
         entries.sort_unstable_by_key(|entry| entry.rank);
         Listing {
@@ -75,9 +77,11 @@ impl Listing {
 
     pub(in crate::recipe) fn position(&self, name: &str) -> Option<usize> {
         let sequence = name::parse(name)?.1;
-        let start = match name::is_exhausted(sequence) {
-            true => 0,
-            false => (self.entries).partition_point(|entry| entry.rank < sequence.into()),
+        let start = if name::is_exhausted(sequence) {
+            0
+        } else {
+            self.entries
+                .partition_point(|entry| entry.rank < sequence.into())
         };
         let offset = self.entries[start..]
             .iter()

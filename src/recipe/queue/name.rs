@@ -188,9 +188,10 @@ impl Entry {
     ) -> Option<Entry> {
         let (role, sequence) =
             parse(name).filter(|(role, _)| !matches!(role, Role::Witness | Role::Note))?;
-        let rank = match is_exhausted(sequence) {
-            true => i128::from(i32::MAX) + i128::from(czxid()?),
-            false => i128::from(sequence),
+        let rank = if is_exhausted(sequence) {
+            i128::from(i32::MAX) + i128::from(czxid()?)
+        } else {
+            i128::from(sequence)
         };
         let name = name.clone();
         Some(Entry { name, role, rank })

@@ -186,9 +186,12 @@ fn read_state(lock: &RawLock, call: &Call<'_>, grant: &Grant) -> Result<bool> {
     if is_held {
         let mut known = lock.poison.lock();
         // A holder that lost its lock could not put the cause in its mark, but its own object knows it.
-        let says_less = (poison.as_ref().zip(known.as_ref())).is_some_and(|(mark, own)| {
-            mark.cause == crate::recipe::Cause::Vanished && mark.by == own.by
-        });
+        let says_less = poison
+            .as_ref()
+            .zip(known.as_ref())
+            .is_some_and(|(mark, own)| {
+                mark.cause == crate::recipe::Cause::Vanished && mark.by == own.by
+            });
         if !says_less {
             *known = poison;
         }

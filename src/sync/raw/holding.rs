@@ -67,7 +67,9 @@ std::thread_local! {
 }
 
 fn with<T: Default>(action: impl FnOnce(&mut Table) -> T) -> T {
-    (TABLE.try_with(|table| action(&mut table.borrow_mut()))).unwrap_or_default()
+    TABLE
+        .try_with(|table| action(&mut table.borrow_mut()))
+        .unwrap_or_default()
 }
 
 pub(super) fn all(key: &Key) -> Vec<Holding> {

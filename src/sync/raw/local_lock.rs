@@ -61,7 +61,7 @@ impl LocalLock {
         taken: Taken,
     ) -> Result<()> {
         let has_exited = || (self.state.lock().exits != taken.0).then_some(());
-        (self.parkers).with(&call.parker, || {
+        self.parkers.with(&call.parker, || {
             detector.await_rival(call, || Place::Object(self.id()), LOST_GUARD, has_exited)
         })
     }

@@ -96,7 +96,10 @@ impl Socket for MemorySocket {
 
     fn write(&mut self, outbox: &mut Vec<u8>) -> io::Result<()> {
         if !outbox.is_empty() {
-            (self.ensemble.0.lock()).write(self.peer, outbox, clock::now());
+            self.ensemble
+                .0
+                .lock()
+                .write(self.peer, outbox, clock::now());
             outbox.clear();
         }
         Ok(())

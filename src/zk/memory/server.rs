@@ -77,9 +77,10 @@ impl Server {
             .get_mut(&id)
             .ok_or(io::ErrorKind::UnexpectedEof)?;
         into.append(&mut peer.outbox);
-        match peer.is_ending {
-            true => Err(io::ErrorKind::UnexpectedEof.into()),
-            false => Ok(()),
+        if peer.is_ending {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(())
         }
     }
 
@@ -138,9 +139,10 @@ impl Server {
         }
         self.hang_up_on(session.id);
         let peer = self.peers.get_mut(&id).ok_or(io::ErrorKind::NotConnected)?;
-        match self.sessions.contains(&session.id) {
-            true => peer.session = Some(session.id),
-            false => (session, peer.is_ending) = (SessionKey::blank(Duration::ZERO), true),
+        if self.sessions.contains(&session.id) {
+            peer.session = Some(session.id)
+        } else {
+            (session, peer.is_ending) = (SessionKey::blank(Duration::ZERO), true)
         }
         server_codec::write_handshake(&mut peer.outbox, &session);
         Ok(())
@@ -185,7 +187,11 @@ impl Server {
     }
 
     fn hang_up_on(&mut self, session: i64) {
-        for peer in (self.peers.values_mut()).filter(|peer| peer.session == Some(session)) {
+        for peer in self
+            .peers
+            .values_mut()
+            .filter(|peer| peer.session == Some(session))
+        {
             peer.is_ending = true;
             (peer.waker)();
         }

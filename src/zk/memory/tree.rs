@@ -71,13 +71,22 @@ impl Tree {
 
     pub(in crate::zk) fn list(&self, path: &str) -> Result<Names, Fault> {
         self.nodes.get(path).ok_or(Fault::NoNode)?;
-        Ok((self.children.get(path).into_iter().flatten().cloned()).collect())
+        Ok(self
+            .children
+            .get(path)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect())
     }
 
     /// The paths of the ephemeral nodes whose sessions `accept` accepts.
     pub(in crate::zk) fn ephemerals(&self, accept: impl Fn(i64) -> bool) -> Vec<Arc<str>> {
         let is_owned = |owner| owner != 0 && accept(owner);
-        let nodes = (self.nodes.iter()).filter(|(_, entry)| is_owned(entry.stat.ephemeral_owner));
+        let nodes = self
+            .nodes
+            .iter()
+            .filter(|(_, entry)| is_owned(entry.stat.ephemeral_owner));
         nodes.map(|(path, _)| path.clone()).collect()
     }
 
@@ -86,7 +95,11 @@ impl Tree {
         let is_spent = |(path, entry): &(&Arc<str>, &Entry)| {
             entry.is_container && entry.created > 0 && !self.children.contains_key(*path)
         };
-        (self.nodes.iter().filter(is_spent).map(|it| it.0.clone())).collect()
+        self.nodes
+            .iter()
+            .filter(is_spent)
+            .map(|it| it.0.clone())
+            .collect()
     }
 
     /// Executes a write, all or nothing. Returns its reply, and the changes for watches to report.
@@ -105,9 +118,12 @@ impl Tree {
             changes: Vec::new(),
         };
         let result = match request {
-            Request::Transaction(operations) => (operations.iter().enumerate())
+            Request::Transaction(operations) => operations
+                .iter()
+                .enumerate()
                 .map(|(index, operation)| {
-                    (self.apply(operation, &mut write)).map_err(|it| Reply::Aborted(index, it))
+                    self.apply(operation, &mut write)
+                        .map_err(|it| Reply::Aborted(index, it))
                 })
                 .collect::<Result<_, _>>()
                 .map(Reply::Committed),
@@ -203,9 +219,10 @@ impl Tree {
     /// A copy of the node, if it exists and has this version.
     fn entry(&self, path: &str, version: Option<i32>) -> Result<Entry, Fault> {
         let entry = self.nodes.get(path).ok_or(Fault::NoNode)?;
-        match version.is_none_or(|version| version == entry.stat.version) {
-            true => Ok(entry.clone()),
-            false => Err(Fault::BadVersion),
+        if version.is_none_or(|version| version == entry.stat.version) {
+            Ok(entry.clone())
+        } else {
+            Err(Fault::BadVersion)
         }
     }
 

@@ -74,7 +74,8 @@ impl Admission {
         token: Token,
         outbox: &mut Vec<u8>,
     ) -> io::Result<TcpStream> {
-        (poll.registry()).register(&mut self.listener, token, Interest::READABLE)?;
+        poll.registry()
+            .register(&mut self.listener, token, Interest::READABLE)?;
         let mut events = Events::with_capacity(8);
         let mut visitors: VecDeque<(TcpStream, Vec<u8>)> = VecDeque::new();
         while Instant::now() < self.deadline && self.invited.try_recv() == Err(TryRecvError::Empty)

@@ -18,7 +18,8 @@ pub(super) fn call(client: &ZooKeeper, request: &Request) -> Option<Reply> {
     let result = match request {
         Request::Get { path, watch } => client.get_data(path, *watch).map(node),
         Request::GetLarge { path } => client.get_data(path, false).map(node),
-        Request::Children { path, watch } => (client.get_children(path, *watch))
+        Request::Children { path, watch } => client
+            .get_children(path, *watch)
             .map(|names| Reply::Names(names.into_iter().map(Arc::from).collect())),
         Request::Delete { path, version } => client.delete(path, *version).map(|()| Reply::Done),
         _ => return None,

@@ -124,10 +124,10 @@ impl Relay {
         // Dropping the crate's client waits for its I/O thread, which may be this very thread.
         let (relay, (running, ended)) = (self.clone(), crossbeam_channel::bounded::<()>(0));
         let stop = move || drop((relay.client.lock().take(), running));
-        if (thread::Builder::new()
+        if thread::Builder::new()
             .name("zklock-close".into())
-            .spawn(stop))
-        .is_err()
+            .spawn(stop)
+            .is_err()
         {
             drop(self.client.lock().take());
         }

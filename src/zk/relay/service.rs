@@ -82,7 +82,9 @@ impl Service {
                 Some(request) => request,
             };
             let requests = [request].into_iter();
-            let pending = (self.wire).send(call.epoch, requests, Order::Strict, &self.parker);
+            let pending = self
+                .wire
+                .send(call.epoch, requests, Order::Strict, &self.parker);
             self.current = Some((xid, op, pending));
         }
         self.shared.take_events(&mut self.outbox);

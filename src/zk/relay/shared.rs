@@ -70,7 +70,10 @@ impl Shared {
     /// The crate's watcher has had the event for `path`.
     pub(super) fn wake(&self, path: Option<&str>) {
         let mut events = self.events.lock();
-        let at = (events.waiters.iter()).position(|(posted, _)| Some(&**posted) == path);
+        let at = events
+            .waiters
+            .iter()
+            .position(|(posted, _)| Some(&**posted) == path);
         let woken = at.and_then(|at| events.waiters.remove(at));
         drop(events);
         let parkers = woken.into_iter().flat_map(|(_, parkers)| parkers);

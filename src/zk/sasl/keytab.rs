@@ -101,9 +101,10 @@ impl Keytab {
             said.trim()
         );
         let killed = output.status.code().is_none();
-        match killed || OUTAGES.iter().any(|outage| said.contains(outage)) {
-            true => Err(io::Error::other(cause)),
-            false => Err(denied(cause)),
+        if killed || OUTAGES.iter().any(|outage| said.contains(outage)) {
+            Err(io::Error::other(cause))
+        } else {
+            Err(denied(cause))
         }
     }
 }

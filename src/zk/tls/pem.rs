@@ -41,9 +41,10 @@ impl Source {
     pub(super) fn key(&self) -> Result<PrivateKeyDer<'static>> {
         let text = self.text()?;
         PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|_| {
-            self.unusable(match text.contains("ENCRYPTED") {
-                true => "the key is encrypted; `openssl pkey -in OLD -out NEW` decrypts it",
-                false => "it holds no unencrypted PEM private key",
+            self.unusable(if text.contains("ENCRYPTED") {
+                "the key is encrypted; `openssl pkey -in OLD -out NEW` decrypts it"
+            } else {
+                "it holds no unencrypted PEM private key"
             })
         })
     }

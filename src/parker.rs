@@ -17,6 +17,7 @@ pub(crate) struct Parker {
     unparked: Mutex<bool>,
     condvar: Condvar,
     /// Its thread has no deadline and nothing can cancel it, so it may block in other ways too.
+    #[cfg_attr(not(feature = "zookeeper"), expect(dead_code))]
     pub is_patient: bool,
     /// For a thread that sleeps on a channel instead.
     channel: Option<Sender<()>>,

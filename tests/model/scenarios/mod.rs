@@ -2,6 +2,7 @@
 
 mod batches;
 mod connections;
+mod costs;
 mod deadlocks;
 mod dialling;
 mod endings;
@@ -33,7 +34,11 @@ const LEG: Duration = Duration::from_millis(10);
 
 /// Runs `scenario` on two fresh clients for each seed. It must leave no node and no watch behind.
 fn explore(scenario: fn(&Client, &Client)) {
-    for seed in seeds_or(SEEDS) {
+    explore_seeds(SEEDS, scenario);
+}
+
+fn explore_seeds(seeds: Range<u64>, scenario: fn(&Client, &Client)) {
+    for seed in seeds_or(seeds) {
         let run = move || {
             let (a, b) = (connect(), connect());
             scenario(&a, &b);

@@ -30,16 +30,38 @@ class Shortcut(NamedTuple):
 
 
 SHORTCUTS = {
-    "hand-over": Shortcut("hold/grant.rs", "last_heard.elapsed() < BRIEF", "false", "mutex", "1x50"),
-    "handed-value": Shortcut("queue/lock.rs", "known.value_left_by(&blocker)", "None", "counter", "1x50"),
-    "prefetch": Shortcut("queue/lock.rs", "known.has_small_value", "false", "counter", "1x1"),
-    "second-watch": Shortcut("queue/rule.rs", "me.role == Role::Lock && nearest.role == Role::Lock", "false", "mutex", "4x1"),
-    "few-reads": Shortcut("queue/turn.rs", "length >= LONG_QUEUE", "false", "mutex", "4x100"),
-    "staying-out": Shortcut(
-        "queue/lock.rs", "admit::await_admission(call, claim.queue, claim.role)?", "()", "overload", "4x16"
+    "hand-over": Shortcut(
+        "hold/grant.rs", "last_heard.elapsed() < BRIEF", "false", "mutex", "1x50"
     ),
-    "guessed-directories": Shortcut("queue/node.rs", "queue.shapes.guess(&queue.path)", "0", "cold", "4x1"),
-    "going-ahead": Shortcut("semaphore.rs", "survey.queued > free", "true", "semaphore", "4x2"),
+    "handed-value": Shortcut(
+        "queue/lock.rs", "known.value_left_by(&blocker)", "None", "counter", "1x50"
+    ),
+    "prefetch": Shortcut(
+        "queue/lock.rs", "known.has_small_value", "false", "counter", "1x1"
+    ),
+    "second-watch": Shortcut(
+        "queue/rule.rs",
+        "me.role == Role::Lock && nearest.role == Role::Lock",
+        "false",
+        "mutex",
+        "4x1",
+    ),
+    "few-reads": Shortcut(
+        "queue/turn.rs", "length >= LONG_QUEUE", "false", "mutex", "4x100"
+    ),
+    "staying-out": Shortcut(
+        "queue/lock.rs",
+        "admit::await_admission(call, claim.queue, claim.role)?",
+        "()",
+        "overload",
+        "4x16",
+    ),
+    "guessed-directories": Shortcut(
+        "queue/node.rs", "queue.shapes.guess(&queue.path)", "0", "cold", "4x1"
+    ),
+    "going-ahead": Shortcut(
+        "semaphore.rs", "survey.queued > free", "true", "semaphore", "4x2"
+    ),
 }
 
 
@@ -63,20 +85,39 @@ def build() -> str:
         """)
     command = ["cargo", "bench", "--bench=peers", "--no-run", "--message-format=json"]
     environment = {**os.environ, "CARGO_TARGET_DIR": str(ROOT / "target")}
-    output = subprocess.run(command, cwd=COPY, env=environment, check=True, stdout=subprocess.PIPE)
+    output = subprocess.run(
+        command, cwd=COPY, env=environment, check=True, stdout=subprocess.PIPE
+    )
     messages = map(json.loads, output.stdout.splitlines())
-    return next(it["executable"] for it in messages if it.get("executable") and it["target"]["name"] == "peers")
+    return next(
+        it["executable"]
+        for it in messages
+        if it.get("executable") and it["target"]["name"] == "peers"
+    )
 
 
 def measure(benchmark: str, name: str) -> None:
     shortcut = SHORTCUTS[name]
-    command = [benchmark, "--bench", "--contenders", "zklock", "--rounds", "7", "--seconds", "0.4", "--warm-up", "8"]
+    command = [
+        benchmark,
+        "--bench",
+        "--contenders",
+        "zklock",
+        "--rounds",
+        "7",
+        "--seconds",
+        "0.4",
+        "--warm-up",
+        "8",
+    ]
     command += ["--worker", f"off=env SHORTCUT_OFF={name} {benchmark} worker zklock"]
     command += ["--workloads", shortcut.workload, "--shapes", shortcut.shape]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     # The copy without the shortcut is the only peer.
     cell = f"{shortcut.workload} {shortcut.shape}"
-    (ratio,) = re.findall(rf"\| {cell} \| off \| [^|]+ \| ([^ ]+) \|", output.partition("Ratios:")[2])
+    (ratio,) = re.findall(
+        rf"\| {cell} \| off \| [^|]+ \| ([^ ]+) \|", output.partition("Ratios:")[2]
+    )
     print(f"| {name} | {cell} | {ratio} |", flush=True)
 
 

@@ -35,20 +35,47 @@ LEAD_ONLY_FIRST = "if value.is_none() { known.begin_lead(&node.name) }"
 
 SAFEGUARDS = [
     Safeguard("xid", "zk/connection.rs", "history.last_xid", "0"),
-    Safeguard("zxid", "zk/connection.rs", "self.session.as_ref().map_or(0, |_| self.last_zxid)", "0"),
+    Safeguard(
+        "zxid",
+        "zk/connection.rs",
+        "self.session.as_ref().map_or(0, |_| self.last_zxid)",
+        "0",
+    ),
     Safeguard("late-handshake", "zk/renewal.rs", "self.proof.is_in_doubt = true", "()"),
-    Safeguard("stale-value", "recipe/queue/lock.rs", "known.begin_lead(&node.name)", LEAD_ONLY_FIRST),
+    Safeguard(
+        "stale-value",
+        "recipe/queue/lock.rs",
+        "known.begin_lead(&node.name)",
+        LEAD_ONLY_FIRST,
+    ),
     # The steps of the proof in zk/renewal.rs.
-    Safeguard("heartbeat-sent", "zk/renewal.rs", "self.proof.heard = beat", "self.proof.heard = reported"),
-    Safeguard("wait-for-ping", "zk/renewal.rs", "noted + self.ping_interval <= trip.sent", "true"),
+    Safeguard(
+        "heartbeat-sent",
+        "zk/renewal.rs",
+        "self.proof.heard = beat",
+        "self.proof.heard = reported",
+    ),
+    Safeguard(
+        "wait-for-ping",
+        "zk/renewal.rs",
+        "noted + self.ping_interval <= trip.sent",
+        "true",
+    ),
     Safeguard(
         "wait-for-report",
         "zk/renewal.rs",
         "self.reported.push_back((beat, trip.answered))",
         "self.proof.heard = beat",
     ),
-    Safeguard("commit", "zk/connection.rs", "needs_write || self.stage != Stage::Live", "self.stage != Stage::Live"),
-    Safeguard("commit", "zk/connection.rs", "self.renewals.round_trip(trip)", COUNT_AS_WRITE),
+    Safeguard(
+        "commit",
+        "zk/connection.rs",
+        "needs_write || self.stage != Stage::Live",
+        "self.stage != Stage::Live",
+    ),
+    Safeguard(
+        "commit", "zk/connection.rs", "self.renewals.round_trip(trip)", COUNT_AS_WRITE
+    ),
 ]
 
 
@@ -65,7 +92,9 @@ def build() -> Path:
         file = copy / "src" / safeguard.file
         source = file.read_text()
         if source.count(safeguard.code) != 1:
-            sys.exit(f"{safeguard.name}: {safeguard.file} must have exactly one `{safeguard.code}`")
+            sys.exit(
+                f"{safeguard.name}: {safeguard.file} must have exactly one `{safeguard.code}`"
+            )
         file.write_text(source.replace(safeguard.code, switched(safeguard)))
     with (copy / "src" / "lib.rs").open("a") as lib:
         lib.write("""
@@ -74,9 +103,21 @@ def build() -> Path:
                 OFF.get_or_init(|| std::env::var("SAFEGUARD_OFF").unwrap()) == name
             }
         """)
-    command = ["cargo", "test", "--package=model", "--no-run", "--message-format=json-render-diagnostics"]
-    environment = {**os.environ, "CARGO_TARGET_DIR": str(WORK / "target"), "RUSTFLAGS": "-Awarnings"}
-    output = subprocess.run(command, cwd=copy, env=environment, check=True, stdout=subprocess.PIPE)
+    command = [
+        "cargo",
+        "test",
+        "--package=model",
+        "--no-run",
+        "--message-format=json-render-diagnostics",
+    ]
+    environment = {
+        **os.environ,
+        "CARGO_TARGET_DIR": str(WORK / "target"),
+        "RUSTFLAGS": "-Awarnings",
+    }
+    output = subprocess.run(
+        command, cwd=copy, env=environment, check=True, stdout=subprocess.PIPE
+    )
     messages = map(json.loads, output.stdout.splitlines())
     return next(Path(it["executable"]) for it in messages if it.get("executable"))
 
@@ -84,8 +125,12 @@ def build() -> Path:
 def is_found(simulation: Path, name: str) -> bool:
     environment = {**os.environ, "SAFEGUARD_OFF": name, "RUST_BACKTRACE": "0"}
     command = [simulation, "keep_the_contract"]
-    output = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    findings = re.findall(r"VIOLATION (.*)\nreplay with: MODEL_SEEDS=(\d+)", output.stdout)
+    output = subprocess.run(
+        command, env=environment, capture_output=True, text=True, check=False
+    )
+    findings = re.findall(
+        r"VIOLATION (.*)\nreplay with: MODEL_SEEDS=(\d+)", output.stdout
+    )
     if not findings:
         print(f"{name}: NOT FOUND", flush=True)
         return False

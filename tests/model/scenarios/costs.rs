@@ -1,5 +1,6 @@
 //! What cold locks, standbys, watchers and crowds cost. On the virtual clock every count is exact.
 
+use std::slice;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use super::*;
@@ -50,10 +51,10 @@ impl Crowd {
     }
 
     /// Threads that take the lock with a new object each time.
-    fn locking(size: usize, clients: [&Client; 2], wait: Wait) -> Crowd {
-        let clients = clients.map(Client::clone);
+    fn locking(size: usize, clients: &[Client], wait: Wait) -> Crowd {
+        let clients = clients.to_vec();
         Crowd::start(size, move |index| {
-            let mutex = mutex(&clients[index % 2]);
+            let mutex = mutex(&clients[index % clients.len()]);
             let guard = mutex.lock_with(wait.clone());
             guard.map(|_guard| thread::sleep(HOLD)).is_ok()
         })
@@ -171,7 +172,7 @@ fn a_semaphore_recovers_from_a_burst() {
 fn one_stalled_holder_costs_a_timed_call_one_timeout() {
     explore_seeds(FEW, |a, b| {
         let (timed, stalling) = (mutex(b), mutex(a));
-        let crowd = Crowd::locking(8, [a, a], Wait::forever());
+        let crowd = Crowd::locking(8, slice::from_ref(a), Wait::forever());
         let guard = stalling.lock().unwrap();
         thread::sleep(2 * HOLD);
         assert_eq!(kind(timed.try_lock_for(SECOND)), Err(ErrorKind::TimedOut));
@@ -183,25 +184,26 @@ fn one_stalled_holder_costs_a_timed_call_one_timeout() {
 
 #[test]
 fn deadlines_in_overload_keep_most_of_the_rate_with_a_new_object_for_each_call() {
-    explore_seeds(0..1, |a, b| {
-        [a, b]
+    explore_seeds(0..1, |_, _| {
+        let clients = [(); 6].map(|()| connect());
+        clients
             .iter()
-            .for_each(|it| Route::of(it).set_latency(MOMENT));
-        let [patient, hasty] = [Wait::forever(), Wait::timeout(10 * HOLD)].map(|wait| {
-            let crowd = Crowd::locking(40, [a, b], wait);
-            thread::sleep(SECOND / 2);
+            .for_each(|it| Route::of(it).set_latency(2 * MOMENT));
+        let [patient, hasty] = [Wait::forever(), Wait::timeout(20 * HOLD)].map(|wait| {
+            let crowd = Crowd::locking(60, &clients, wait);
+            thread::sleep(SECOND);
             let done = crowd.done_in(SECOND);
             crowd.stop();
             done
         });
-        assert!(10 * hasty >= 7 * patient, "{hasty} beside {patient}");
+        assert!(10 * hasty >= 8 * patient, "{hasty} beside {patient}");
     });
 }
 
 #[test]
 fn a_distant_onlooker_never_sees_a_busy_lock_empty() {
     explore_seeds(FEW, |a, b| {
-        let crowd = Crowd::locking(3, [a, a], Wait::forever());
+        let crowd = Crowd::locking(3, slice::from_ref(a), Wait::forever());
         Route::of(b).set_latency(2 * LEG);
         assert!(!b.contenders("/lock").unwrap().is_empty());
         let (mut watcher, start) = (b.watch_holder("/lock").unwrap(), Instant::now());

@@ -126,3 +126,11 @@ impl fmt::Display for Violation {
         )
     }
 }
+
+impl Run<'_> {
+    /// How old a read behind a `sync` can be. The leader answers its own clients' at once, though it may
+    /// apply a commit later than a follower does.
+    fn sync_lag(&self) -> std::time::Duration {
+        self.conditions.promptly / 16
+    }
+}

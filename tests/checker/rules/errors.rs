@@ -112,10 +112,12 @@ fn had_obstacle(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool {
         // A node outlasts a batched or a failed call a little, and any call under a fault.
         let lingers = if other.is_batched() {
             run.conditions.slice + promptly
-        } else if other.is_ok() && other.limit != Limit::Part {
-            Duration::ZERO
-        } else {
+        } else if !other.is_ok() || other.limit == Limit::Part {
             promptly
+        } else if other.process != call.process {
+            run.sync_lag()
+        } else {
+            Duration::ZERO
         };
         let gone = run
             .faults

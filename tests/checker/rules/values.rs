@@ -80,7 +80,13 @@ pub(super) fn fresh_as_of(run: &Run<'_>, call: &Call<'_>) -> Time {
         Want::Sleep | Want::Notify { .. } => Time::ZERO,
         Want::Follow { .. } => watchers::fresh_as_of(run, call),
         // Nobody else can write while a holder's lease lasts.
-        _ => leases::held(run, call).map_or(call.since, |(_, until)| until),
+        _ => match leases::held(run, call) {
+            Some((_, until)) => until,
+            // A batch hands on its value until it notices that its node has been deleted.
+            None => call
+                .since
+                .min(run.faults.unaware_from(call).unwrap_or(Time::MAX)),
+        },
     }
 }
 

@@ -12,9 +12,12 @@ pub(super) fn fresh_as_of(run: &Run<'_>, call: &Call<'_>) -> Time {
     let Want::Follow { is_cached, .. } = call.want else {
         return call.began;
     };
-    let as_of = call
-        .began
-        .saturating_sub(run.conditions.promptly * u32::from(is_cached));
+    let lag = if is_cached {
+        run.conditions.promptly
+    } else {
+        run.sync_lag() * u32::from(call.follows.is_some())
+    };
+    let as_of = call.began.saturating_sub(lag);
     if run.faults.disturbed(call.process, as_of, call.ended) {
         return Time::ZERO;
     }

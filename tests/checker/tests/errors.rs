@@ -99,7 +99,7 @@ fn a_call_gives_up_only_if_someone_is_in_its_way() {
     ];
     for (limit, failure) in tries {
         // It had left before, or it is a reader too.
-        for refused in [(PLAIN, 99), (SHARED, 400)] {
+        for refused in [(PLAIN, 90), (SHARED, 400)] {
             judge(
                 NO_REASON,
                 [refused, (PLAIN, 400)],

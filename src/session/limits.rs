@@ -72,7 +72,7 @@ impl<'a> CallLimits<'a> {
         } else if self.session.status.connection.is_closed() {
             ErrorKind::Closed
         } else if let Some(lease) = self.wait.ended_lease() {
-            let cause = format_args!("the wait ended with the lease on {}", lease.path());
+            let cause = format!("the wait ended with the lease on {}", lease.path());
             return Err(self.path.error(ErrorKind::Lost, cause));
         } else {
             return Ok(());

@@ -82,8 +82,9 @@ impl<V: Deref> Guard<V> {
         if self.raw().lease.is_inherited() || !matches!(self.own_change(Exit::Unlock), Ok(None)) {
             return self.unlock();
         }
-        let ended = self.raw().end_unchanged();
-        self.abandon().wait_until(Instant::now() + GRACE);
+        let mut raw = self.take_raw();
+        let ended = raw.end_unchanged();
+        raw.abandon().wait_until(Instant::now() + GRACE);
         ended
     }
 

@@ -6,7 +6,7 @@ use std::thread;
 use super::holding::{self, Access, Holding};
 use super::lock::RawLock;
 use crate::error::{Error, ErrorKind, Result};
-use crate::logging::warn;
+use crate::logging::{log_now, warn};
 use crate::metrics::{self, Event, Stopwatch};
 use crate::recipe::{Cause, Encoded, Grant, PendingRemovals, Poison, Ticket};
 use crate::session::{Call, Lease};
@@ -34,6 +34,8 @@ pub(crate) struct RawGuard {
     /// A panic that began before the guard did says nothing about its section.
     was_panicking: bool,
     is_inside: bool,
+    /// Says that it has poisoned the lock. The logger is called only once the guard is out.
+    warning: Option<String>,
     stopwatch: Stopwatch,
 }
 
@@ -46,6 +48,7 @@ impl RawGuard {
             grant,
             was_panicking: thread::panicking(),
             is_inside: true,
+            warning: None,
             stopwatch: Stopwatch::start(),
         };
         guard.register();
@@ -127,6 +130,10 @@ impl RawGuard {
             Some(_) => self.release_in_batch(change, exit),
         };
         drop(busy);
+        // After a drop this is the only word of a failed write, and the program may be about to exit.
+        if let Some(warning) = self.warning.take() {
+            log_now!(Warn, "{warning}");
+        }
         self.stopwatch.held(self.access.primitive());
         result
     }
@@ -181,7 +188,7 @@ impl RawGuard {
     }
 
     /// Ends the lease of a guard with no change that will be abandoned, as `release` would.
-    pub(crate) fn end_unchanged(&self) -> Result<()> {
+    pub(crate) fn end_unchanged(&mut self) -> Result<()> {
         let ended = self.lease.end();
         self.poison_if_failed(ended.as_ref().err(), false, Exit::Unlock);
         ended
@@ -267,7 +274,7 @@ impl RawGuard {
     }
 
     /// Poisons the lock if the section has not ended well.
-    fn poison_if_failed(&self, error: Option<&Error>, is_changed: bool, exit: Exit) {
+    fn poison_if_failed(&mut self, error: Option<&Error>, is_changed: bool, exit: Exit) {
         let is_robust = self.lock.options.is_robust;
         let (cause, why) = match error {
             _ if !self.access.is_exclusive() => return,
@@ -294,7 +301,7 @@ impl RawGuard {
         }
         *self.lock.poison.lock() = Some(poison);
         metrics::count(Event::Poisoning);
-        warn!("{}: poisoned, because {why}", self.lock.path);
+        self.warning = Some(format!("{}: poisoned, because {why}", self.lock.path));
     }
 
     /// Lets this process's next thread in.
@@ -314,5 +321,8 @@ impl RawGuard {
 impl Drop for RawGuard {
     fn drop(&mut self) {
         self.abandon();
+        if let Some(warning) = &self.warning {
+            warn!("{warning}");
+        }
     }
 }

@@ -32,6 +32,8 @@ pub(super) enum Kind {
     Pause,
     /// One thread of a client does not run.
     Deschedule,
+    /// A client's machine is busy: one thread after another loses the CPU for a few round trips.
+    Hiccups,
     /// Several resets, each before the client has recovered from the last.
     Resets,
     /// A client and its server are cut off from all the rest, in one direction or both, by turns.
@@ -64,6 +66,8 @@ impl Kind {
         Kind::Restart,
         Kind::Pause,
         Kind::Deschedule,
+        Kind::Hiccups,
+        Kind::Hiccups,
         Kind::Absence,
     ];
     pub(super) const OTHERS: &[Kind] = &[
@@ -257,6 +261,17 @@ impl Strike {
                 thread::sleep(self.plan.timeout() / 16);
                 process.clear_trap();
                 thread::sleep(length);
+                return (Fault::Pause, detail);
+            }
+            Kind::Hiccups => {
+                let (process, end) = (self.member.process, sim::true_time() + length);
+                while sim::true_time() < end {
+                    let stall = less_than(self.plan.timeout() / 25);
+                    process.set_trap(sim::pick(300) as u64, Stall::Thread(stall));
+                    thread::sleep(less_than(self.plan.timeout() / 50));
+                }
+                process.clear_trap();
+                thread::sleep(self.plan.timeout() / 25);
                 return (Fault::Pause, detail);
             }
             Kind::Crash => {

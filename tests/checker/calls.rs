@@ -13,6 +13,8 @@ pub(crate) struct Call<'a> {
     pub path: &'a str,
     pub want: Want,
     pub limit: Limit,
+    /// What ends its wait: its own limit, or that of the call of which it is a part, if that is known.
+    pub bound: Limit,
     pub began: Time,
     /// When the call began that made its node, which may be one that it continues.
     pub since: Time,
@@ -25,6 +27,8 @@ pub(crate) struct Call<'a> {
     pub lapsed: Option<Time>,
     /// Its guard surely lived until this.
     pub last_look: Option<Time>,
+    /// It did not begin to release before this.
+    pub stays_until: Time,
     pub max_hold: Option<Duration>,
     /// When `max_hold` last began to count: at the grant, or at an `extend`.
     pub counted_from: Time,
@@ -72,6 +76,7 @@ pub(crate) fn assemble(events: &[Event]) -> Vec<Call<'_>> {
                     path,
                     want,
                     limit,
+                    bound: limit,
                     began: event.at,
                     since,
                     granted: None,
@@ -80,6 +85,7 @@ pub(crate) fn assemble(events: &[Event]) -> Vec<Call<'_>> {
                     held_until: None,
                     lapsed: None,
                     last_look: None,
+                    stays_until: Time::ZERO,
                     max_hold: None,
                     counted_from: event.at,
                     longest_stretch: Duration::ZERO,
@@ -120,6 +126,8 @@ impl<'a> Call<'a> {
     fn note(&mut self, event: &'a Event) {
         match &event.what {
             What::Limited { span, .. } => self.max_hold = Some(*span),
+            What::Bounded { limit, .. } => self.bound = *limit,
+            What::Staying { until, .. } => self.stays_until = *until,
             What::Accepting { .. } => self.accepts_poison = true,
             What::Granted { token, .. } => {
                 (self.granted, self.token) = (Some(event.at), *token);

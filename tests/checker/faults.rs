@@ -183,17 +183,17 @@ impl<'a> Faults<'a> {
         around.map(|span| span.to).fold(time, Time::max)
     }
 
-    /// Whether one of the process's nodes may have been evicted or deleted in this time.
+    /// Whether one of the process's nodes may have been evicted or deleted in this time, on a path
+    /// that `concerns` the caller.
     pub(crate) fn removed(
         &self,
         process: Process,
-        path: Option<&str>,
+        concerns: impl Fn(&str) -> bool,
         from: Time,
         to: Time,
     ) -> bool {
-        self.removals(process).any(|removal| {
-            path.is_none_or(|path| path == removal.path) && self.is_felt(removal, process, from, to)
-        })
+        self.removals(process)
+            .any(|removal| concerns(removal.path) && self.is_felt(removal, process, from, to))
     }
 
     fn is_felt(&self, removal: &Removal<'_>, victim: Process, from: Time, to: Time) -> bool {
@@ -211,7 +211,7 @@ impl<'a> Faults<'a> {
     /// Whether the call may have lost its node or its lease, by `to`.
     pub(crate) fn cost(&self, call: &Call<'_>, to: Time) -> bool {
         self.struck(call.process, call.since, to)
-            || self.removed(call.process, Some(call.path), call.since, to)
+            || self.removed(call.process, |path| path == call.path, call.since, to)
     }
 
     /// From when the contract lets this holder believe in a node that someone else has deleted.
@@ -237,7 +237,9 @@ impl Removal<'_> {
     /// several, and the eviction of a writer reaches the reader that it has become.
     fn may_hit(&self, holder: &Call<'_>) -> bool {
         let is_another = holder.is_exclusive() && self.evicted.is_some_and(|it| it != holder.token);
-        self.path == holder.path && !is_another
+        // Only a batch hands a node on to later calls.
+        let is_later = self.to < holder.since && !holder.is_batched();
+        self.path == holder.path && !is_another && !is_later
     }
 }
 

@@ -35,12 +35,16 @@ pub enum What {
     Limited { call: CallId, span: Duration },
     /// The call waits only while the lease of this earlier one is held.
     Tied { call: CallId, to: CallId },
+    /// The larger call of which this one is a `Part` has this limit.
+    Bounded { call: CallId, limit: Limit },
     /// The call waits with `accept_poison`.
     Accepting { call: CallId },
     /// The call has returned a guard.
     Granted { call: CallId, token: u64 },
     /// `is_held()` was true. The time is from before it was asked.
     Held { call: CallId },
+    /// The holder will not begin to release before this time.
+    Staying { call: CallId, until: Time },
     /// `extend()` succeeded. The time is from before it was called.
     Extended { call: CallId },
     /// `is_held()` was false, or `extend()` failed.
@@ -180,6 +184,8 @@ impl What {
             What::Began { call, .. }
             | What::Limited { call, .. }
             | What::Tied { call, .. }
+            | What::Bounded { call, .. }
+            | What::Staying { call, .. }
             | What::Accepting { call }
             | What::Extended { call }
             | What::FoundStored { call }

@@ -99,7 +99,7 @@ impl Violation {
         for event in events.iter().rev() {
             let is_shown = match &event.what {
                 What::Fault { from, .. } => *from <= self.at,
-                What::Held { .. } => false,
+                What::Held { .. } | What::Staying { .. } => false,
                 _ if left == 0 || event.at > self.at => false,
                 what => what.call().is_none_or(is_on_path),
             };

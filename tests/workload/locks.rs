@@ -122,7 +122,9 @@ impl Workload {
             self.begin(OTHER_COUNTER, PLAIN, Limit::Part),
             self.begin(COUNTER, self.exclusive(self.is_batched), Limit::Part),
         ];
-        let result: Result<()> = both.update(wait_for(self.any_limit(rng)), |(other, counter)| {
+        let limit = self.any_limit(rng);
+        calls.iter().for_each(|call| call.bounded_by(limit));
+        let result: Result<()> = both.update(wait_for(limit), |(other, counter)| {
             for (call, guard) in calls.iter().zip([&mut *other, &mut *counter]) {
                 call.granted(&guard.lease());
                 call.saw(**guard);

@@ -38,6 +38,7 @@ impl Workload {
 
         let timeout = self.mix.session_timeout.mul_f64(rng.f64());
         let relock = self.begin(ITEMS, PLAIN, Limit::Part);
+        relock.bounded_by(Limit::Forever);
         call.end(&Ok(()));
         let sleep = self.begin(ITEMS, Want::Sleep, Limit::Timeout(timeout));
         sleep.saw(*guard);

@@ -39,6 +39,11 @@ impl Workload {
 }
 
 impl Call<'_> {
+    pub(super) fn bounded_by(&self, limit: Limit) {
+        let call = self.id;
+        self.record(What::Bounded { call, limit });
+    }
+
     pub(super) fn record(&self, what: What) {
         let recorder = &self.workload.recorder;
         recorder.record(recorder.now(), what);
@@ -77,6 +82,11 @@ impl Call<'_> {
 
     pub(super) fn stay_for(&self, mut left: Duration, lease: &Lease) {
         let mix = &self.workload.mix;
+        if mix.is_robust {
+            // This process's clock may run fast.
+            let (call, until) = (self.id, self.workload.recorder.now() + left * 9 / 10);
+            self.record(What::Staying { call, until });
+        }
         while !left.is_zero() {
             let step = left.min(mix.session_timeout / LOOKS);
             thread::sleep(step);

@@ -11,6 +11,8 @@ use crate::{Run, Violation};
 const GRACE: Duration = Duration::from_millis(100);
 /// What it allows a request of a call that may not wait, beside its round trips.
 const ONE_TRY: Duration = Duration::from_millis(500);
+/// A call that stays out of a queue looks at it this often.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
 const LONG_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) fn check(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) {
@@ -42,23 +44,22 @@ fn may_have_ended(run: &Run<'_>, holder: &Call<'_>, by: Time) -> bool {
     run.faults.ended_lease(holder, by) || limits::may_have_passed(run, holder, by)
 }
 
-/// A hold that ends in a panic or in a condvar's wait has no result of its own, and a once-lock
-/// starts over.
+/// A hold that ends in a panic or in a condvar's wait has no result of its own.
 fn must_report_a_loss(calls: &Calls<'_>, call: &Call<'_>) -> bool {
     let mut around = calls.around(call.began, call.ended);
     let may_sleep = around
         .any(|it| it.process == call.process && it.limit == Limit::Part && it.began > call.began);
-    !call.is_abandoned && !may_sleep && !call.is_once()
+    !call.is_abandoned && !may_sleep
 }
 
 fn is_late(run: &Run<'_>, call: &Call<'_>) -> bool {
-    if matches!(call.limit, Limit::NoWait | Limit::Timeout(Duration::ZERO)) {
+    if matches!(call.bound, Limit::NoWait | Limit::Timeout(Duration::ZERO)) {
         let due = call.began + ONE_TRY + run.conditions.promptly;
         return call.want != Want::Sleep
             && due < call.returned()
             && !run.faults.disturbed(call.process, call.began, due);
     }
-    let (Limit::Timeout(time) | Limit::Cancel(time)) = call.limit else {
+    let (Limit::Timeout(time) | Limit::Cancel(time)) = call.bound else {
         return false;
     };
     // A sleeper has to lock again, and a try that begins overdue has limits of its own.
@@ -78,29 +79,46 @@ fn explains(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>, failure: &Failure
     // The error of a multi-lock or a condvar may be that of another member.
     let is_part = call.limit == Limit::Part;
     let is_struck = faults.struck(call.process, call.since, call.ended);
-    let path = (!is_part).then_some(call.path);
+    let concerns = |path: &str| is_part || path == call.path;
     let may_be_lost = is_struck
-        || faults.removed(call.process, path, call.since, call.ended)
+        || faults.removed(call.process, concerns, call.since, call.ended)
         || limits::may_have_passed(run, call, call.ended);
     let tie = call.tie.filter(|_| call.granted.is_none());
-    match (failure, call.limit) {
+    // A waiter that loses its node queues again. These hold a lock without recording a grant.
+    let has_held = call.granted.is_some()
+        || is_part
+        || call.is_continued()
+        || matches!(call.want, Want::Sleep | Want::ClearPoison);
+    let only_reads = !call.is_continued()
+        && matches!(
+            call.want,
+            Want::Shared { .. } | Want::Permits { .. } | Want::Look | Want::Follow { .. }
+        );
+    // What is in the way of one member is in that of all.
+    let has_waited = || is_part || had_obstacle(run, calls, call);
+    match (failure, call.bound) {
         (Failure::Lost, _) => {
-            may_be_lost || tie.is_some_and(|it| may_have_ended(run, &run.calls[it], call.ended))
+            (has_held && may_be_lost)
+                || tie.is_some_and(|it| may_have_ended(run, &run.calls[it], call.ended))
         }
         (Failure::UnknownOutcome, _) => {
-            may_be_lost && faults.disturbed(call.process, call.began, call.ended)
+            (is_part || !only_reads)
+                && may_be_lost
+                && faults.disturbed(call.process, call.began, call.ended)
         }
         (Failure::Unavailable, _) => is_struck,
         // The rules of poison judge this.
         (Failure::Poisoned, _) => true,
         (Failure::PermissionDenied, _) => call.want == Want::Forbidden,
-        (Failure::WouldBlock, Limit::NoWait) => had_obstacle(run, calls, call),
+        (Failure::WouldBlock, Limit::NoWait) => has_waited(),
         (Failure::TimedOut, Limit::Timeout(time)) | (Failure::Cancelled, Limit::Cancel(time)) => {
-            let is_one_try = call.limit == Limit::Timeout(Duration::ZERO);
+            let is_one_try = time.is_zero() && *failure == Failure::TimedOut;
             let is_short = time < run.conditions.promptly && !is_one_try;
-            took >= time * 19 / 20 && (is_short || had_obstacle(run, calls, call))
+            took >= time * 19 / 20 && (is_short || has_waited())
         }
-        (Failure::WouldBlock | Failure::TimedOut | Failure::Cancelled, _) => is_part,
+        (Failure::WouldBlock | Failure::TimedOut | Failure::Cancelled, bound) => {
+            bound == Limit::Part
+        }
         (Failure::Other(_), _) => false,
     }
 }
@@ -108,6 +126,9 @@ fn explains(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>, failure: &Failure
 /// Whether anything may have been in the call's way when it gave up.
 fn had_obstacle(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool {
     let promptly = run.conditions.promptly;
+    let lately = call
+        .began
+        .max(call.ended.saturating_sub(LOOK_AGAIN + promptly));
     let is_in_the_way = |other: &Call<'_>| {
         // A node outlasts a batched or a failed call a little, and any call under a fault.
         let lingers = if other.is_batched() {
@@ -122,9 +143,10 @@ fn had_obstacle(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool {
         let gone = run
             .faults
             .recovered(other.process, other.ended.saturating_add(lingers));
-        other.conflicts_with(call) && other.began < call.ended && call.began <= gone
+        other.conflicts_with(call) && other.began < call.ended && lately <= gone
     };
-    !call.contends()
+    // The rules of values and of meetings judge these waits.
+    !(call.contends() || call.want == Want::Look)
         || run.faults.disturbed(call.process, call.began, call.ended)
         || calls.around(call.began, call.ended).any(is_in_the_way)
 }
@@ -198,6 +220,8 @@ fn explains_warning(
     let is_of_the_connection = OF_THE_CONNECTION.iter().any(|it| text.contains(it));
     (is_of_the_connection && run.faults.disturbed(process, at, at))
         || run.faults.struck(process, since, at)
-        || run.faults.removed(process, None, since, at)
+        || run
+            .faults
+            .removed(process, |path| text.contains(path), since, at)
         || logging.around(at, at).any(is_of_a_call)
 }

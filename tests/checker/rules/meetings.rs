@@ -32,6 +32,10 @@ fn check_wake_ups(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) 
                     && other.began < notifier.ended
                     && notifier.began < run.faults.recovered(other.process, other.ended)
                     && other.id != sleeper.id
+                    && (other.outcome != Some(&Ok(false))
+                        || run
+                            .faults
+                            .disturbed(other.process, other.began, other.ended))
             };
             notifier.is_ok()
                 && sleeper.saw.map(|it| it.count) < notifier.saw.map(|it| it.count)

@@ -56,9 +56,12 @@ fn has_kept_its_place(run: &Run<'_>, calls: &Calls<'_>, call: &Call<'_>) -> bool
             .faults
             .disturbed(call.process, call.began, undisturbed_until)
         && !run.faults.struck(call.process, since, call.returned())
-        && !run
-            .faults
-            .removed(call.process, Some(call.path), since, call.returned())
+        && !run.faults.removed(
+            call.process,
+            |path| path == call.path,
+            since,
+            call.returned(),
+        )
 }
 
 /// A token tells when its call joined, so readers and writers are let in by their tokens.

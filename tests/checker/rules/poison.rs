@@ -30,6 +30,7 @@ fn check_causes(run: &Run<'_>, calls: &Calls<'_>, found: &mut Vec<Violation>) {
             // Without `robust`, only a panic poisons, and only its own process's object.
             if !earlier.is_robust() {
                 return earlier.is_abandoned
+                    && !earlier.is_once()
                     && earlier.process == call.process
                     && cleared < released;
             }
@@ -51,7 +52,9 @@ fn check_marks(calls: &Calls<'_>, found: &mut Vec<Violation>) {
     grants.sort_by_key(|&(granted, _)| granted);
     for (at, &(_, holder)) in grants.iter().enumerate() {
         // A once-lock's holder records its write at the end of its `init`.
-        let has_died = holder.is_once() && holder.outcome.is_none() && holder.wrote.is_none();
+        let is_in_init = holder.is_once() && holder.wrote.is_none();
+        let has_died =
+            holder.outcome.is_none() && (is_in_init || holder.ended < holder.stays_until);
         if !holder.is_exclusive() || !(holder.is_abandoned || holder.lapsed.is_some() || has_died) {
             continue;
         }

@@ -51,8 +51,7 @@ pub(super) fn check(
                 let what = format_args!("was told {failure:?}, but {witness} shows its write");
                 found.push(writer.violation(time.max(writer.ended), what));
             }
-            // A once-lock starts over, and then writes under a new lease.
-            if writer.lapsed.is_some() && !writer.is_once() {
+            if writer.lapsed.is_some() {
                 found.push(writer.violation(time, "has written after it lost its lease"));
             }
             value = writer.saw.unwrap_or_default();
@@ -102,18 +101,30 @@ fn check_freshness(
         newest
     });
     let newest_so_far: Vec<_> = newest_so_far.collect();
-    for call in calls.iter() {
-        let Some(saw) = call.saw else { continue };
-        let as_of = fresh_as_of(run, call);
+    let newer_than = |saw: Value, as_of: Time| {
         let earlier = known.partition_point(|&(time, ..)| time < as_of);
-        if let Some(newest) = newest_so_far[..earlier]
+        newest_so_far[..earlier]
             .last()
             .filter(|it| it.count > saw.count)
-        {
+    };
+    for call in calls.iter() {
+        let before = call.follows.and_then(|it| run.calls[it].saw);
+        let Some(saw) = call.saw else {
+            let due = call.ended.saturating_sub(run.conditions.promptly);
+            if call.failure() == Some(&Failure::TimedOut)
+                && call.began < due
+                && !run.faults.disturbed(call.process, call.began, call.ended)
+                && let Some(newest) = before.and_then(|it| newer_than(it, due))
+            {
+                found.push(call.violation(call.ended, format_args!("has missed {newest:?}")));
+            }
+            continue;
+        };
+        let as_of = fresh_as_of(run, call);
+        if let Some(newest) = newer_than(saw, as_of) {
             let what = format_args!("saw {saw:?}, when {newest:?} had landed");
             found.push(call.violation(as_of.max(call.returned()), what));
         }
-        let before = call.follows.and_then(|it| run.calls[it].saw);
         if let Some(before) = before.filter(|it| it.count > saw.count) {
             let what = format_args!("has gone back from {before:?} to {saw:?}");
             found.push(call.violation(call.ended, what));

@@ -193,3 +193,68 @@ fn no_fault_excuses_a_leftover_or_a_surprise() {
         );
     }
 }
+
+#[test]
+fn a_waiter_that_loses_its_node_queues_again() {
+    judge(NO_REASON, [false, true], |story, has_held| {
+        story.strike(1, [10, 30]);
+        let mut call = story.begin(1, 10, PLAIN, Limit::Forever);
+        if has_held {
+            call = call.granted(15, 1);
+        }
+        call.at(20).fail(Failure::Lost);
+    });
+}
+
+#[test]
+fn a_reader_has_no_write_to_be_in_doubt_of() {
+    judge(NO_REASON, [SHARED, PLAIN], |story, want| {
+        story.strike(1, [10, 30]);
+        story
+            .hold(1, want, 1, [10, 20])
+            .fail(Failure::UnknownOutcome);
+    });
+}
+
+#[test]
+fn a_timed_call_does_not_sleep_through_a_release() {
+    judge(NO_REASON, [3800, 4000], |story, released| {
+        story.hold(1, PLAIN, 1, [0, released]).ok();
+        let call = story.begin(2, 10, PLAIN, Limit::Timeout(ms(5000)));
+        call.at(5010).fail(Failure::TimedOut);
+    });
+}
+
+#[test]
+fn nothing_is_in_the_way_of_a_peek() {
+    judge(NO_REASON, [2, 1], |story, victim| {
+        story.fault(Fault::Outage, Some(victim), [10, 500]);
+        let call = story.begin(1, 10, Want::Look, Limit::Timeout(ms(200)));
+        call.at(210).fail(Failure::TimedOut);
+    });
+}
+
+#[test]
+fn a_multi_lock_gives_up_only_on_its_own_terms() {
+    judge(
+        NO_REASON,
+        [Limit::Forever, Limit::Cancel(ms(100))],
+        |story, limit| {
+            let member = story.begin(1, 10, PLAIN, Limit::Part);
+            let member = member.add(|call| What::Bounded { call, limit });
+            member.at(110).fail(Failure::Cancelled);
+        },
+    );
+}
+
+#[test]
+fn a_deletion_explains_only_a_warning_about_its_lock() {
+    judge(
+        NO_REASON,
+        ["the session has expired", "/lock: lost"],
+        |story, text| {
+            story.fault(Fault::Deletion("/lock".into()), Some(1), [12, 15]);
+            story.add(1, 20, What::Warned(text.into()));
+        },
+    );
+}

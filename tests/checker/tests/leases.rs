@@ -144,3 +144,30 @@ fn a_holder_notices_a_deletion_within_a_second() {
         story.hold(2, PLAIN, 2, [25, 50]).ok();
     });
 }
+
+#[test]
+fn a_deletion_excuses_no_hold_that_began_after_it() {
+    judge(BESIDE, [31, 10], |story, from| {
+        story.fault(Fault::Deletion("/lock".into()), Some(1), [20, 30]);
+        story.hold(1, PLAIN, 1, [from, 100]).ok();
+        story.hold(2, PLAIN, 2, [50, 60]).ok();
+    });
+}
+
+#[test]
+fn a_lost_init_stores_nothing() {
+    judge(
+        "after it lost its lease",
+        [true, false],
+        |story, has_lapsed| {
+            let (once, first) = (Want::Once { is_robust: false }, Value { count: 1, id: 1 });
+            story.strike(1, [10, 30]);
+            let mut init = story.hold(1, once, 1, [10, 15]).saw(Value::default());
+            if has_lapsed {
+                init = init.lapsed(20);
+            }
+            init.wrote(first).fail(Failure::UnknownOutcome);
+            story.begin(2, 50, once, Limit::Forever).saw(first).ok();
+        },
+    );
+}

@@ -93,3 +93,12 @@ fn a_full_group_passes() {
             .fail(Failure::TimedOut);
     });
 }
+
+#[test]
+fn notify_one_wakes_one_of_two_sleepers() {
+    judge(SLEPT, [false, true], |story, is_woken| {
+        sleep(story, 1, 0).ok();
+        sleep(story, 2, 0).end(Ok(is_woken));
+        notify(story, 100, false);
+    });
+}

@@ -109,3 +109,26 @@ fn no_init_follows_one_that_has_died_until_the_poison_is_cleared() {
         run_again(story, false);
     });
 }
+
+#[test]
+fn a_crash_must_poison_unless_the_release_may_have_begun() {
+    judge(MISSED, [31, 29], |story, until| {
+        let until = ms(until);
+        story
+            .hold(1, ROBUST, 1, [10, 20])
+            .add(|call| What::Staying { call, until });
+        story.fault(Fault::Crash, Some(1), [30, 30]);
+        story.hold(2, ROBUST, 2, [1000, 1010]).ok();
+    });
+}
+
+#[test]
+fn a_failed_init_poisons_only_a_robust_once_lock() {
+    judge(NO_REASON, [false, true], |story, is_robust| {
+        story
+            .hold(1, Want::Once { is_robust }, 1, [10, 20])
+            .abandoned()
+            .ok();
+        find_poison(story, 1, Want::Once { is_robust });
+    });
+}

@@ -80,3 +80,19 @@ fn a_crashed_holders_lock_comes_free_in_the_end() {
         },
     );
 }
+
+#[test]
+fn nobody_waits_for_those_with_whom_it_could_share() {
+    let permits = |wanted| Want::Permits { wanted, of: 3 };
+    let cases = [
+        (SHARED, [SHARED, PLAIN]),
+        (permits(1), [permits(2), permits(3)]),
+    ];
+    for (waiter, holders) in cases {
+        judge("with room for everyone", holders, |story, holder| {
+            story.hold(1, holder, 1, [0, 500]).ok();
+            let call = story.begin(2, 100, waiter, Limit::Forever);
+            call.granted(501, 2).ok();
+        });
+    }
+}

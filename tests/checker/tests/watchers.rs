@@ -97,3 +97,19 @@ fn a_contender_that_has_left_does_not_come_back() {
         list(cached_call(story, 30, after), members);
     });
 }
+
+#[test]
+fn a_watcher_does_not_time_out_on_a_change() {
+    judge("has missed", [true, false], |story, has_changed| {
+        if has_changed {
+            write(story);
+        }
+        let after = first_call(story, 0).saw(INITIAL).ok();
+        let want = Want::Follow {
+            after,
+            is_cached: false,
+        };
+        let call = story.begin(3, 5, want, Limit::Timeout(ms(500)));
+        call.at(505).fail(Failure::TimedOut);
+    });
+}

@@ -87,7 +87,12 @@ fn run() {
         let watches = Cluster::watched()
             .into_iter()
             .map(|it| format!("a watch on {it}"));
-        for leftover in nodes.chain(watches) {
+        // Only a crash may leave a barrier's receipt or a condvar's signal.
+        let messages = Cluster::ensemble(|it| it.messages())
+            .into_iter()
+            .filter(|_| !plan.faults.contains(&faults::Kind::Crash))
+            .map(|it| format!("the message {it}"));
+        for leftover in nodes.chain(watches).chain(messages) {
             history::record(What::Leftover(leftover));
         }
         fleet.close();

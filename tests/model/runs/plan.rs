@@ -64,14 +64,16 @@ impl Plan {
             // Such servers cannot find a create that has landed late.
             is_version_3_5: weather == Mild && once_in(4),
         };
+        // With no stranger between them, the threads of one client hand each other the lock.
+        let is_alone = once_in(6);
         Plan {
             ensemble,
             mix: choose_mix(weather, timeout),
             weather,
             faults,
             lasting_lag: (weather == Stormy && once_in(4)).then(|| less_than(timeout / 5)),
-            processes: 2 + sim::pick(2),
-            threads: 1 + sim::pick(3),
+            processes: if is_alone { 1 } else { 2 + sim::pick(2) },
+            threads: 1 + usize::from(is_alone) + sim::pick(3),
             latency: timeout / one_of(&[10_000, 2000, 500]),
             has_balancer: once_in(4),
         }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::one_of;
-use crate::zk::request::Request;
+use crate::zk::request::{NodeKind, Request};
 use replica::Operation;
 use server::{Role, Server};
 
@@ -206,6 +206,15 @@ impl Ensemble {
         paths.into_iter().map(with_data).collect()
     }
 
+    /// The workload's barrier receipts and condvar signals, which are persistent.
+    pub(crate) fn messages(&self) -> Vec<String> {
+        let replicas = self.servers.iter().map(|server| &server.replica);
+        let tree = &replicas.max_by_key(|it| it.applied).unwrap().tree;
+        let listings = ["/barrier", "/changed"].map(|path| tree.list(path));
+        let names = listings.iter().flatten().flat_map(|names| names.iter());
+        names.map(|name| name.to_string()).collect()
+    }
+
     pub(super) fn watched(&self) -> Vec<Arc<str>> {
         let replicas = self.servers.iter().map(|server| &server.replica);
         replicas.flat_map(|it| it.watches.paths()).collect()
@@ -215,6 +224,15 @@ impl Ensemble {
     pub(crate) fn delete(&mut self, path: Arc<str>) {
         if let Some(leader) = self.leader() {
             self.propose(leader, 0, 0, Operation::Write(Request::delete(path)));
+        }
+    }
+
+    /// Changes what `/zookeeper/config` says, and not who the members are.
+    pub(crate) fn list_members(&mut self, list: &str) {
+        let path: Arc<str> = "/zookeeper/config".into();
+        let create = Request::create(path.clone(), list.as_bytes(), NodeKind::Persistent);
+        for request in [create, Request::set(path, list.as_bytes(), None)] {
+            self.propose(self.leader().unwrap(), 0, 0, Operation::Write(request));
         }
     }
 

@@ -67,7 +67,6 @@ impl Kind {
         Kind::Pause,
         Kind::Deschedule,
         Kind::Hiccups,
-        Kind::Hiccups,
         Kind::Absence,
     ];
     pub(super) const OTHERS: &[Kind] = &[
@@ -91,7 +90,7 @@ pub(super) fn inflict(plan: &Arc<Plan>, fleet: &Arc<Fleet>) {
         Weather::Calm => return thread::sleep(3 * timeout),
         Weather::Mild => 3,
         Weather::Rough => 8,
-        Weather::Stormy => 100,
+        Weather::Stormy | Weather::Busy | Weather::Gusty => 100,
     };
     let mut strikes = Vec::new();
     if let Some(lag) = plan.lasting_lag {

@@ -36,6 +36,11 @@ pub(super) enum Weather {
     Rough,
     /// The same, at ten times the rate.
     Stormy,
+    /// The clients' machines are overloaded, and that is all. Like the next, it gives one family of
+    /// races hundreds of chances in a run.
+    Busy,
+    /// One server of three lags, and connections keep breaking.
+    Gusty,
 }
 
 /// Up to `most` of `all`, perhaps with repeats.
@@ -45,16 +50,24 @@ fn some_of<T: Copy>(all: &[T], most: usize) -> Vec<T> {
 
 impl Plan {
     pub(super) fn choose() -> Plan {
-        use Weather::{Calm, Mild, Rough, Stormy};
-        let weather = one_of(&[Calm, Mild, Rough, Rough, Rough, Stormy, Stormy, Stormy]);
+        use Weather::{Busy, Calm, Gusty, Mild, Rough, Stormy};
+        let weather = one_of(&[
+            Calm, Mild, Rough, Rough, Rough, Stormy, Stormy, Busy, Gusty, Gusty,
+        ]);
         let timeout = Duration::from_secs(one_of(&[2, 3, 6]));
         let faults = match weather {
             Calm => Vec::new(),
+            Busy => vec![Kind::Hiccups],
+            Gusty => vec![Kind::Reset, Kind::Resets],
             Mild => some_of(Kind::OUTAGES, 3),
             Rough | Stormy => some_of(&[Kind::OUTAGES, Kind::OTHERS].concat(), 4),
         };
         let ensemble = Settings {
-            servers: one_of(&[1, 3, 3, 3, 3, 5]),
+            servers: if weather == Gusty {
+                3
+            } else {
+                one_of(&[1, 3, 3, 3, 3, 5])
+            },
             tick: timeout / one_of(&[2, 2, 2, 5, 10]),
             sync_limit: one_of(&[2, 5]),
             latency: less_than(timeout / 1000),
@@ -64,14 +77,19 @@ impl Plan {
             // Such servers cannot find a create that has landed late.
             is_version_3_5: weather == Mild && once_in(4),
         };
+        let lasting_lag = match weather {
+            Gusty => Some(timeout / 15 + less_than(timeout / 7)),
+            Stormy if once_in(4) => Some(less_than(timeout / 5)),
+            _ => None,
+        };
         // With no stranger between them, the threads of one client hand each other the lock.
-        let is_alone = once_in(6);
+        let is_alone = once_in(if weather == Busy { 2 } else { 10 });
         Plan {
             ensemble,
             mix: choose_mix(weather, timeout),
             weather,
             faults,
-            lasting_lag: (weather == Stormy && once_in(4)).then(|| less_than(timeout / 5)),
+            lasting_lag,
             processes: if is_alone { 1 } else { 2 + sim::pick(2) },
             threads: 1 + usize::from(is_alone) + sim::pick(3),
             latency: timeout / one_of(&[10_000, 2000, 500]),
@@ -135,12 +153,18 @@ fn choose_mix(weather: Weather, session_timeout: Duration) -> Mix {
     if once_in(4) {
         activities.push(one_of(&[Nest, Nest, Overstay, Cache, Gather]));
     }
-    let pace = session_timeout / one_of(&[4, 10, 40]);
+    let (pace, long_hold_in) = match weather {
+        Weather::Busy | Weather::Gusty => (session_timeout / 40, 1000),
+        _ => (
+            session_timeout / one_of(&[4, 10, 40]),
+            one_of(&[2, 10, 1000]),
+        ),
+    };
     Mix {
         activities,
         session_timeout,
         pace,
-        long_hold_in: one_of(&[2, 10, 1000]),
+        long_hold_in,
         is_robust: once_in(3),
         is_sparse: once_in(5),
         slice: once_in(4).then_some(pace),

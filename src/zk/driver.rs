@@ -16,9 +16,10 @@ use super::jute::Inbox;
 use super::membership::Membership;
 use super::network::Network;
 use super::observer::{Failure, Observer};
+use super::pending::Pending;
 use super::reply::Change;
 use super::stranding::Stranding;
-use super::vetting::Vetting;
+use super::vetting::{self, Vetting};
 use super::wire::{Open, Wire};
 use crate::clock::{self, Moment};
 use crate::logging::{debug, warn};
@@ -68,6 +69,10 @@ struct Attempt {
     is_announced: bool,
     /// It has found its session expired, or has asked to close it.
     ends_session: bool,
+    /// When it asked for that.
+    close_sent: Moment,
+    /// The read of the members that went before the close.
+    last_list: Option<Pending>,
 }
 
 impl Driver {
@@ -209,6 +214,8 @@ impl Driver {
                     zxid_seen: 0,
                     is_announced: false,
                     ends_session: false,
+                    close_sent: now,
+                    last_list: None,
                 });
             }
         }
@@ -330,8 +337,12 @@ impl Driver {
         if !is_unwanted {
             return false;
         }
+        // Without a session, the client can use a learned server only if it knows the latest list.
+        if self.config.follows_reconfiguration && !self.config.has_tls() {
+            attempt.last_list = Some(vetting::ask_for_list(connection, now));
+        }
         connection.close_session(now);
-        attempt.ends_session = true;
+        (attempt.ends_session, attempt.close_sent) = (true, now);
         if is_spent {
             // Each holder and waiter that this costs anything logs a warning of its own.
             debug!("the ZooKeeper session may have expired; opening a new one");
@@ -437,7 +448,10 @@ impl Driver {
             }
             Notice::NotZooKeeper => {}
             Notice::SessionClosed => {
-                self.dialler.confirm(attempt.target, clock::now());
+                // After a pause of the process, the answer may have lain in the socket for long.
+                let latest = attempt.close_sent + self.history.epoch.read_timeout();
+                self.dialler
+                    .confirm(attempt.target, clock::now().min(latest));
                 self.hang_up(io::Error::other("the session was closed"));
             }
         }
@@ -470,6 +484,10 @@ impl Driver {
                 now - attempt.began
             };
             self.dialler.lost(target, lasted, now, longest_pause);
+        }
+        let replies = attempt.last_list.and_then(|read| read.take());
+        if let Some(membership) = replies.into_iter().flatten().find_map(vetting::list_in) {
+            *self.learned.lock() = Some(membership);
         }
         if attempt.ends_session {
             (self.history.session, self.stranding) = (None, None);

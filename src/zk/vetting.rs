@@ -16,12 +16,13 @@ use super::jute::Inbox;
 use super::membership::{MEMBERSHIP_PATH, Membership};
 use super::network::Opened;
 use super::pending::Pending;
+use super::reply::Reply;
 use super::request::Request;
 use super::wire::Open;
 use crate::clock::{self, Moment};
 
-/// The handshake, the login, the first write, the read and the close.
-const STEPS: u32 = 5;
+/// The handshake, the login, the first write and the read.
+const STEPS: u32 = 4;
 
 pub(super) struct Vetting {
     open: Open,
@@ -29,8 +30,10 @@ pub(super) struct Vetting {
     known: Membership,
     /// The read of the list, once it has been sent.
     read: Option<Pending>,
-    is_ours: Option<bool>,
-    /// Only a pause of the process takes it past this, and its finding is then out of date.
+    shows_our_list: Option<bool>,
+    is_closed: bool,
+    step_timeout: Duration,
+    /// A pause of the process can take it past this, and its finding is then out of date.
     deadline: Moment,
 }
 
@@ -50,7 +53,9 @@ impl Vetting {
             inbox: Inbox::default(),
             known: known.clone(),
             read: None,
-            is_ours: None,
+            shows_our_list: None,
+            is_closed: false,
+            step_timeout,
             deadline: now + step_timeout * STEPS,
         }
     }
@@ -76,13 +81,18 @@ impl Vetting {
         }
         for notice in notices {
             match notice {
-                Notice::Connected(_) => self.ask_for_list(),
+                Notice::Connected(_) => {
+                    self.read = Some(ask_for_list(&mut self.open.connection, now))
+                }
                 Notice::Reply(recipients, reply) => {
                     for recipient in recipients {
                         recipient.deliver(reply.clone());
                     }
                 }
-                Notice::SessionClosed => return Err(io::Error::other("the session was closed")),
+                Notice::SessionClosed => {
+                    self.is_closed = true;
+                    return Err(io::Error::other("the session was closed"));
+                }
                 _ => {}
             }
         }
@@ -92,14 +102,9 @@ impl Vetting {
 
     /// `None` if the server did not answer in time.
     pub(super) fn is_ours(&self, now: Moment) -> Option<bool> {
-        self.is_ours.filter(|_| now < self.deadline)
-    }
-
-    fn ask_for_list(&mut self) {
-        let read = Pending::new(1, &Arc::default());
-        let request = Request::get(MEMBERSHIP_PATH.into());
-        self.open.connection.push([(request, read.recipient(0))]);
-        self.read = Some(read);
+        // A server that went away before it answered the close may have left its address to another.
+        let counts = |&is_ours: &bool| now < self.deadline && (self.is_closed || !is_ours);
+        self.shows_our_list.filter(counts)
     }
 
     fn judge_list(&mut self, now: Moment) -> io::Result<()> {
@@ -110,11 +115,22 @@ impl Vetting {
         self.read = None;
         // A server that is too busy to answer has said nothing about its ensemble.
         if !reply.is_transient() {
-            let node = reply.node().ok().flatten();
-            let shown = node.and_then(|node| Membership::parse(&node.data));
-            self.is_ours = Some(shown.as_ref() == Some(&self.known));
+            self.shows_our_list = Some(list_in(reply).as_ref() == Some(&self.known));
         }
+        self.deadline = now + self.step_timeout;
         self.open.connection.close_session(now);
         self.open.flush(now)
     }
+}
+
+/// Reads the list of members on a live connection, for the driver itself.
+pub(super) fn ask_for_list(connection: &mut Connection, now: Moment) -> Pending {
+    let read = Pending::new(1, &Arc::default());
+    connection.push([(Request::get(MEMBERSHIP_PATH.into()), read.recipient(0))]);
+    connection.advance(now);
+    read
+}
+
+pub(super) fn list_in(reply: Reply) -> Option<Membership> {
+    Membership::parse(&reply.node().ok()??.data)
 }

@@ -339,7 +339,7 @@ impl Connection {
             }
         };
         self.epoch.connection += 1;
-        self.epoch.timeout = session.timeout;
+        (self.epoch.session_id, self.epoch.timeout) = (session.id, session.timeout);
         self.renewals = Renewals::new(proof, self.opened, session.timeout, self.granted);
         self.pipeline.set_session_timeout(session.timeout);
         notices.push(Notice::Granted(session, self.epoch));

@@ -18,6 +18,8 @@ pub(crate) struct Epoch {
     pub connection: u64,
     /// Counts this client's sessions, from 1.
     pub session: u64,
+    /// What the servers call the session, and name as the owner of its nodes.
+    pub session_id: i64,
     /// The shortest timeout that any server has granted this session.
     pub timeout: Duration,
 }

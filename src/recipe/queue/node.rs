@@ -214,8 +214,10 @@ impl NewNode {
         })
     }
 
-    fn is_in_doubt(&self) -> bool {
-        self.removal.sent_in.is_some() && self.found.is_none()
+    /// Whether a create has been sent, and is not known to have made a node in this session.
+    fn is_in_doubt(&self, epoch: Epoch) -> bool {
+        let is_open = |session| session != epoch.session || self.found.is_none();
+        self.removal.sent_in.is_some_and(is_open)
     }
 
     /// Takes the reply to its create.
@@ -238,32 +240,46 @@ impl NewNode {
 
 /// Looks for the nodes whose creates got no reply, so that none is created twice. Returns whether
 /// all the nodes exist.
+///
+/// A session that the client has given up may live on, if its close was lost. Its nodes have the same
+/// names but go when it expires, so no lease may rest on them. They are deleted instead.
 fn find_after_lost_replies(call: &Call<'_>, epoch: Epoch, nodes: &mut [NewNode]) -> Step<bool> {
-    for node in nodes.iter_mut() {
-        if node.removal.sent_in != Some(epoch.session) {
-            node.removal.reset();
-            node.found = None;
-        }
-    }
-    if nodes.iter().any(NewNode::is_in_doubt) {
+    if nodes.iter().any(|node| node.is_in_doubt(epoch)) {
         let directory = nodes[0].removal.queue.path.clone();
         let listing = call.ask_one(epoch, Request::children(directory.full().clone()))?;
         let names = listing.names()?;
         let mut listed = Vec::new();
-        for node in nodes.iter_mut().filter(|node| node.is_in_doubt()) {
-            if let Some(name) = names
-                .iter()
-                .find(|it| it.starts_with(&*node.removal.prefix))
-            {
-                listed.push((directory.child(name), node));
+        for (index, node) in nodes.iter().enumerate() {
+            let is_its = |name: &&Arc<str>| name.starts_with(&*node.removal.prefix);
+            if node.is_in_doubt(epoch) {
+                listed.extend(
+                    names
+                        .iter()
+                        .filter(is_its)
+                        .map(|it| (directory.child(it), index)),
+                );
             }
         }
         let requests = listed.iter().map(|(path, _)| Request::exists(path.clone()));
         let replies = call.ask_all(epoch, requests.collect())?;
-        for ((path, node), reply) in listed.into_iter().zip(replies) {
-            if let Some(stat) = reply.stat()? {
-                node.note_created(&path, stat);
+        let mut deletes = Vec::new();
+        for ((path, index), reply) in listed.into_iter().zip(replies) {
+            match reply.stat()? {
+                Some(stat) if stat.ephemeral_owner != epoch.session_id => {
+                    deletes.push(Request::delete(path));
+                }
+                Some(stat) if nodes[index].found.is_none() => {
+                    nodes[index].note_created(&path, stat)
+                }
+                _ => {}
             }
+        }
+        call.ask_all(epoch, deletes)?;
+    }
+    for node in nodes.iter_mut() {
+        if node.removal.sent_in != Some(epoch.session) {
+            node.removal.reset();
+            node.found = None;
         }
     }
     Ok(nodes.iter().all(|node| node.found.is_some()))

@@ -200,8 +200,12 @@ impl Removal {
 impl Cleanup for Removal {
     fn begin(&mut self, epoch: Epoch) -> Vec<Request> {
         // A thread that has been descheduled may come with an epoch from before the node's session.
-        let has_session_ended = self.sent_in.is_none_or(|session| session < epoch.session);
-        if has_session_ended || self.found.as_ref().is_some_and(|it| it.is_gone()) {
+        // A session that the client has given up may live on for a while. A node with an epilogue could
+        // be sent a message meanwhile, so that one is deleted all the same.
+        let needs_delete = |session| session >= epoch.session || self.epilogue.is_some();
+        if !self.sent_in.is_some_and(needs_delete)
+            || self.found.as_ref().is_some_and(|it| it.is_gone())
+        {
             return self.begin_epilogue(epoch);
         }
         self.stage = Stage::Leaving;

@@ -48,7 +48,8 @@ fn downgrade_during(
     operation: fn(&Client, &str, &Contender) -> Result<bool>,
     check: impl FnOnce(&str, Lease),
 ) {
-    let (tap, path) = (tap(), directory("downgrade"));
+    // The directory is missing, so it gets the same zxid as the writer's node.
+    let (tap, path) = (tap(), directory("downgrade") + "/cold");
     let lock = ZkRwLock::new(&client(), &path, ()).unwrap();
     let writer = lock.write().unwrap();
     let operator = connect(&tap.address, LONG);

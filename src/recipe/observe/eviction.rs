@@ -81,8 +81,9 @@ fn find_downgraded(call: &Call<'_>, epoch: Epoch, writer: &Contender) -> Step<Op
         Request::exists(directory.clone()),
     ];
     let [node, directory] = call.ask(epoch, reads)?;
-    // A directory that has been made anew gives the same numbers to other contenders.
-    let is_same = |stat: Stat| (stat.czxid as u64) < writer.token;
+    // A directory that has been made anew gives the same numbers to other contenders. The writer's own
+    // may have been made in one transaction with its node.
+    let is_same = |stat: Stat| stat.czxid as u64 <= writer.token;
     if !directory.stat()?.is_some_and(is_same) {
         return Ok(None);
     }

@@ -7,6 +7,7 @@
 //!
 //! Staying out does no good behind a stalled holder, or among waiters that never give up.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use super::local::LocalQueue;
@@ -45,6 +46,14 @@ pub(super) struct Rivals {
     timed: u32,
 }
 
+/// The rivals at one moment.
+struct Look {
+    at: Instant,
+    rivals: Rivals,
+    /// From the first one's sequence number to the last one's.
+    sequences: RangeInclusive<i32>,
+}
+
 impl Pace {
     fn per_hold(&self) -> Option<Duration> {
         let lesson = self.0.as_ref()?;
@@ -68,8 +77,19 @@ impl Pace {
 
     /// A call has got the lock after it `waited`. A queue that has sped up is believed at once.
     pub(super) fn note_grant(&mut self, ahead: Rivals, waited: Duration) {
-        if let Some(lesson) = self.0.as_mut().filter(|_| ahead.holds > 0) {
-            lesson.per_hold = lesson.per_hold.min(waited / ahead.holds * 4);
+        self.quicken(ahead, waited.saturating_mul(4));
+    }
+
+    /// All these rivals have left `within` this time, as seen from outside the queue. Without this, a
+    /// client that stays out would never learn that the queue has sped up.
+    fn note_turnover(&mut self, rivals: Rivals, within: Duration) {
+        self.quicken(rivals, within.saturating_mul(2));
+    }
+
+    /// `allowance` is enough for all the `rivals`, with a margin.
+    fn quicken(&mut self, rivals: Rivals, allowance: Duration) {
+        if let Some(lesson) = self.0.as_mut().filter(|_| rivals.holds > 0) {
+            lesson.per_hold = lesson.per_hold.min(allowance / rivals.holds);
         }
     }
 }
@@ -93,29 +113,48 @@ impl Rivals {
 /// enough pollers there is always one, and nobody gets the lock. So a try looks first.
 pub(super) fn await_admission(call: &Call<'_>, queue: &LocalQueue, role: Role) -> Result<()> {
     let deadline = match call.limit() {
-        Limit::NoWait | Limit::Overdue if count_rivals(call, queue, role)?.holds > 0 => {
+        Limit::NoWait | Limit::Overdue if look(call, queue, role)?.rivals.holds > 0 => {
             return call.contend(call.rival());
         }
         Limit::Deadline(deadline) => deadline,
         _ => return Ok(()),
     };
     let timeout = deadline.saturating_duration_since(call.started());
-    loop {
-        let Some(per_hold) = queue.known().pace.per_hold() else {
-            return Ok(());
+    let mut earlier: Option<Look> = None;
+    while queue.known().pace.per_hold().is_some() {
+        // If the queue has sped up, the second look must leave time to get through it.
+        let longest = if earlier.is_none() {
+            timeout / 4
+        } else {
+            timeout
         };
-        let rivals = count_rivals(call, queue, role)?;
+        let now = look(call, queue, role)?;
+        let mut known = queue.known();
+        if let Some(earlier) = earlier.filter(|it| it.sequences.end() < now.sequences.start()) {
+            known
+                .pace
+                .note_turnover(earlier.rivals, earlier.at.elapsed());
+        }
+        let per_hold = known.pace.per_hold().unwrap_or_default();
+        drop(known);
         let left = deadline.saturating_duration_since(Instant::now());
-        let Some(pause) = pause(per_hold, rivals, left, timeout) else {
-            return Ok(());
+        let Some(pause) = pause(per_hold, now.rivals, left, timeout) else {
+            break;
         };
-        call.await_rival_or(Some(Instant::now() + pause), call.rival(), || None::<()>)?;
+        call.await_rival_or(
+            Some(Instant::now() + pause.min(longest)),
+            call.rival(),
+            || None::<()>,
+        )?;
         call.contend(call.rival())?;
+        earlier = Some(now);
     }
+    Ok(())
 }
 
 /// Those whom a new contender would have to wait for.
-fn count_rivals(call: &Call<'_>, queue: &LocalQueue, role: Role) -> Result<Rivals> {
+fn look(call: &Call<'_>, queue: &LocalQueue, role: Role) -> Result<Look> {
+    let at = Instant::now();
     let names = call.retry(|epoch| {
         // Without the sync, a server that lags could show a holder whose release has returned.
         let list = Request::children(queue.path.full().clone());
@@ -123,13 +162,22 @@ fn count_rivals(call: &Call<'_>, queue: &LocalQueue, role: Role) -> Result<Rival
         Ok(listing.names()?)
     })?;
     let known = queue.known();
+    let (mut first, mut last) = (i32::MAX, i32::MIN);
     let rivals = names.iter().filter_map(|name| {
-        let (other, _) = name::parse(name)?;
+        let (other, sequence) = name::parse(name)?;
         let is_rival =
             role.conflicts_with(other) && known.standing(name, call.session.tag).is_rival();
+        if is_rival {
+            (first, last) = (first.min(sequence), last.max(sequence));
+        }
         is_rival.then_some((&**name, other))
     });
-    Ok(Rivals::count(rivals))
+    let rivals = Rivals::count(rivals);
+    Ok(Look {
+        at,
+        rivals,
+        sequences: first..=last,
+    })
 }
 
 /// How long a call with `left` of its `timeout` stays out before it looks again. `None` if it should

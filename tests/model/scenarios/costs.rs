@@ -183,6 +183,26 @@ fn one_stalled_holder_costs_a_timed_call_one_timeout() {
 }
 
 #[test]
+fn a_call_that_stays_out_learns_that_the_queue_has_sped_up() {
+    explore_seeds(FEW, |a, b| {
+        let (timed, stalling) = (mutex(b), mutex(a));
+        let first = stalling.lock().unwrap();
+        let second = mutex(a);
+        let stall = thread::spawn(move || second.lock().map(|_guard| thread::sleep(SECOND)));
+        settle();
+        let crowd = Crowd::locking(7, slice::from_ref(a), Wait::timeout(SESSION));
+        settle();
+        let call = visit(&timed, Wait::timeout(SECOND));
+        thread::sleep(SECOND / 2);
+        drop(first);
+        assert_eq!(call.join().unwrap(), Err(ErrorKind::TimedOut));
+        stall.join().unwrap().unwrap();
+        (0..5).for_each(|_| drop(timed.try_lock_for(SECOND).unwrap()));
+        crowd.stop();
+    });
+}
+
+#[test]
 fn deadlines_in_overload_keep_most_of_the_rate_with_a_new_object_for_each_call() {
     explore_seeds(0..1, |_, _| {
         let clients = [(); 6].map(|()| connect());

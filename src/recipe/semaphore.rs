@@ -116,16 +116,20 @@ impl Acquisition<'_> {
             return Ok(survey.queued == 0);
         }
         let list = Request::children(self.place.queue.path.full().clone());
-        let names = self
-            .call
-            .retry(|epoch| Ok(self.call.ask_one(epoch, list.clone())?.names()?))?;
+        // Whoever has left the queue since the survey has made its permits, so they are counted again.
+        let reads = [list, Request::exists(self.leases.full().clone())];
+        let (names, leases) = self.call.retry(|epoch| {
+            let [names, leases] = self.call.ask(epoch, reads.clone())?;
+            Ok((names.names()?, leases.stat()?))
+        })?;
+        let taken = leases.map_or(0, |stat| stat.children()) + more;
         // An older release, or another library, does not say how many it wants.
         let wants = names
             .iter()
             .map(|name| Some(usize::from(name::terms(name)?.permits)));
         Ok(wants
             .sum::<Option<usize>>()
-            .is_some_and(|wanted| wanted <= free))
+            .is_some_and(|wanted| taken + wanted <= self.permits))
     }
 
     /// Whether there is room without a wait. A wrong number of permits, or a try that cannot

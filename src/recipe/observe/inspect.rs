@@ -36,9 +36,7 @@ pub(crate) fn status(call: &Call<'_>) -> Result<Option<LockStatus>> {
         let parts = [LEASES, QUEUE]
             .into_iter()
             .filter(|it| names.iter().any(|name| **name == **it));
-        if parts.clone().any(|it| it == LEASES) {
-            tree.list(parts.map(|it| call.path.subdirectory(it)).collect())?;
-        }
+        tree.list(parts.map(|it| call.path.subdirectory(it)).collect())?;
         tree.read_nodes()?;
         Ok(tree
             .listings
@@ -107,7 +105,7 @@ pub(crate) fn locks(call: &Call<'_>) -> Result<Vec<LockStatus>> {
         tree.read_nodes()?;
         let is_part_of_semaphore = |path: &LockPath| {
             path.full().rsplit_once('/').is_some_and(|(parent, name)| {
-                [LEASES, QUEUE].contains(&name) && tree.has_permits(parent)
+                [LEASES, QUEUE].contains(&name) && tree.is_semaphore(parent)
             })
         };
         let paths = tree.listings.values().map(|(path, _)| path);
@@ -185,7 +183,7 @@ impl<'a> Snapshot<'a> {
             let is_wanted = |name: &&Arc<str>| {
                 name::parse(name).is_some()
                     || ***name == *POISON
-                    || (***name == *LEASES && self.has_permits(directory.full()))
+                    || (***name == *LEASES && self.is_semaphore(directory.full()))
             };
             paths.extend(names.iter().filter(is_wanted).map(|it| directory.child(it)));
         }
@@ -296,10 +294,15 @@ impl<'a> Snapshot<'a> {
             .map_or_else(Names::default, |(_, names)| names.clone())
     }
 
-    fn has_permits(&self, path: &str) -> bool {
-        let is_permit = |name: &Arc<str>| matches!(name::parse(name), Some((Role::Permit, _)));
-        let leases = self.listings.get(&*format!("{path}/{LEASES}"));
-        leases.is_some_and(|(_, names)| names.iter().any(is_permit))
+    /// Whether a permit is out, or a waiter says that it wants one. Others' waiters look like a mutex's.
+    fn is_semaphore(&self, path: &str) -> bool {
+        let has = |directory: &str, shows_it: fn(&Arc<str>) -> bool| {
+            let listing = self.listings.get(&*format!("{path}/{directory}"));
+            listing.is_some_and(|(_, names)| names.iter().any(shows_it))
+        };
+        has(LEASES, |it| {
+            matches!(name::parse(it), Some((Role::Permit, _)))
+        }) || has(QUEUE, |it| name::terms(it).is_some_and(|it| it.permits > 0))
     }
 
     /// The contenders of a directory that were still there to be read, in order.
@@ -330,7 +333,7 @@ impl<'a> Snapshot<'a> {
                 holder.waits_for = Some(path.without_chroot(&note.waiter.path).into());
             }
         }
-        let is_semaphore = self.has_permits(path.full());
+        let is_semaphore = self.is_semaphore(path.full());
         if is_semaphore {
             contenders.extend(self.semaphore(path));
         }

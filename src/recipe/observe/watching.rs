@@ -107,7 +107,7 @@ impl Subject for Contenders {
     fn look(&mut self, call: &Call<'_>, epoch: Epoch, watches: &mut Watches) -> Step<()> {
         let names = list_and_watch(call, epoch, call.path, watches)?;
         let mut listings = vec![(call.path.clone(), names.clone())];
-        if names.iter().any(|name| **name == *LEASES) {
+        if names.iter().any(|name| [LEASES, QUEUE].contains(&&**name)) {
             for directory in [LEASES, QUEUE].map(|it| call.path.subdirectory(it)) {
                 let names = list_and_watch(call, epoch, &directory, watches)?;
                 listings.push((directory, names));

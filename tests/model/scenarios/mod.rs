@@ -9,6 +9,8 @@ mod endings;
 mod evictions;
 mod leases;
 mod meetings;
+mod replacements;
+mod semaphores;
 mod siblings;
 mod sparse;
 mod watchers;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -10,6 +11,8 @@ use serde::de::DeserializeOwned;
 use super::raw::{self, Access, Exit, Marking, RawGuard, RawLock};
 use super::stored;
 use crate::recipe::{self, Bytes, Encoded};
+use crate::session::GRACE;
+use crate::wait::Limit;
 use crate::{Client, Error, Lease, Result, Wait, json};
 
 /// A value that one process computes and stores, and all others read. Needs the feature `serde`.
@@ -138,7 +141,7 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
         if let Some(value) = self.get_with(wait.clone())? {
             return Ok(value);
         }
-        let (found, guard) = self.lock(&wait)?;
+        let (found, mut guard) = self.lock(&wait)?;
         let made = match &found {
             Some(bytes) => Ok(bytes.clone()),
             None => init(&guard.lease).and_then(|value| Ok(stored::encode(value, &self.raw.path)?)),
@@ -149,10 +152,13 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
                 if self.raw.options.is_robust && self.raw.is_poisoned() {
                     guard.grant().unmark_on_release();
                 }
-                let change = found.is_none().then(|| Encoded::plain(bytes.clone()));
-                let released = guard.release(Ok(change), Exit::Unlock);
                 if found.is_none() {
-                    released?;
+                    guard.release(Ok(Some(Encoded::plain(bytes.clone()))), Exit::Unlock)?;
+                } else if wait.limit() == Limit::None && !wait.is_interruptible() {
+                    drop(guard.release(Ok(None), Exit::Unlock));
+                } else {
+                    // This call has only waited, so a silent server must not keep it past its limit.
+                    guard.abandon().wait_until(Instant::now() + GRACE);
                 }
             }
             Err(_) if self.raw.options.is_robust => drop(guard.release(Ok(None), Exit::Poison)),

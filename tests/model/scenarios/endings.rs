@@ -140,3 +140,23 @@ fn a_node_is_removed_though_the_background_thread_slept_through_a_change_of_sess
         assert_eq!(Cluster::contenders().len(), 1);
     });
 }
+
+#[test]
+fn a_once_lock_that_finds_its_value_keeps_its_deadline_on_a_silent_network() {
+    explore(|a, b| {
+        let [maker, waiter] = [a, b].map(|it| crate::ZkOnceLock::new(it, "/once").unwrap());
+        let maker = thread::spawn(move || kind(maker.get_or_init(|| thread::sleep(SECOND))));
+        settle();
+        let (route, deadline) = (Route::of(b), Instant::now() + SECOND * 2);
+        route.set_latency(LEG);
+        let waiter = thread::spawn(move || {
+            kind(waiter.get_or_try_init(Wait::until(deadline), |_| panic!("a second init")))
+        });
+        await_a(crate::zk::model::op::DELETE, route);
+        route.silence();
+        assert_eq!([maker, waiter].map(|it| it.join().unwrap()), [Ok(()); 2]);
+        assert!(Instant::now() < deadline);
+        route.mend();
+        thread::sleep(SECOND);
+    });
+}

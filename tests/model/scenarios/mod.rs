@@ -68,6 +68,14 @@ fn settle() {
     thread::sleep(MOMENT / 100);
 }
 
+/// Returns while the answer to the next such request is on its way, over a link of one `LEG`.
+fn await_a(op: i32, route: Route) {
+    let before = route.count(op);
+    while route.count(op) == before {
+        thread::sleep(LEG / 4);
+    }
+}
+
 /// Fails unless `action` takes `time`, to within a moment.
 #[track_caller]
 fn takes<T>(time: Duration, action: impl FnOnce() -> T) -> T {

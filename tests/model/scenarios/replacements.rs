@@ -40,14 +40,6 @@ fn restart_slowly() {
     Cluster::ensemble(|it| it.start(0));
 }
 
-/// Returns while the answer to the next such request is on its way.
-fn await_a(op: i32, route: Route) {
-    let before = route.count(op);
-    while route.count(op) == before {
-        thread::sleep(LEG / 4);
-    }
-}
-
 /// The close follows the answer to a connection's first write.
 fn lose_the_close(route: Route) {
     await_a(op::MULTI, route);

@@ -115,6 +115,24 @@ fn one_off_paths_leave_no_node_and_no_growth() {
 }
 
 #[test]
+fn entities_that_are_made_and_deleted_leave_no_node_and_no_growth() {
+    let count = size(400, 100_000);
+    if let Some(probe) = Probe::get() {
+        let client = probe.connect(STEADY);
+        repeat(&probe, &client, count, |n| {
+            for (before, after) in [(None, Some(n)), (Some(n), None)] {
+                let entity = ZkMutex::stored(&client, &format!("{}/{n}", probe.path()), None);
+                let entity = entity.unwrap().sparse();
+                let mut guard = entity.lock().unwrap();
+                assert_eq!(std::mem::replace(&mut *guard, after), before);
+                guard.unlock().unwrap();
+            }
+        });
+    }
+    assert_flat(count, "sparse entities", 0);
+}
+
+#[test]
 fn a_hundred_dropped_clients_leave_no_thread_or_socket() {
     if let Some(probe) = Probe::get() {
         let use_once = |client: Client| {

@@ -26,7 +26,7 @@ pub fn run(seed: u64, length: Duration, archive: &Archive) -> Vec<Event> {
     prepare(&cluster);
     let (journal, mut history) = (archive.journal(DIRECTOR), History::new(archive));
     let is_over = AtomicBool::new(false);
-    thread::scope(|scope| {
+    let end = thread::scope(|scope| {
         let (cluster, journal, is_over) = (&cluster, &journal, &is_over);
         let _ends_even_on_a_panic = End(is_over);
         scope.spawn(|| stalls::watch_the_scheduler(journal, None, is_over));
@@ -44,8 +44,11 @@ pub fn run(seed: u64, length: Duration, archive: &Archive) -> Vec<Event> {
             // Had a worker died, the servers would have swept up after it.
             assert!(fleet.all_obey(Order::AwaitConnection));
         }
+        journal.now()
     });
     let mut events = history.finish();
+    // A worker may outlive its proxies by a moment, and warn of that. A stall is recorded when it is over.
+    events.retain(|event| event.at <= end || matches!(event.what, What::Fault { .. }));
     stalls::drop_echoes(&mut events);
     worker::excuse_stalled_commands(&mut events);
     events

@@ -146,6 +146,14 @@ mod tests {
     }
 
     #[test]
+    fn no_lease_starts_that_would_lapse_before_the_next_heartbeat() {
+        let (mut clock, _) = started();
+        clock.renew(1, T, at(100), at(107));
+        assert!(matches!(clock.start(1, at(107)), Start::Now(_)));
+        assert_eq!(clock.start(1, at(108)), Start::Later);
+    }
+
+    #[test]
     fn a_shorter_timeout_counts_from_the_last_renewal() {
         let (mut clock, term) = started();
         clock.grant(1, T * 2);

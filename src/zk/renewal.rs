@@ -80,7 +80,6 @@ impl Proof {
     /// Creating a session is a write, and starts its timer.
     pub(super) fn of_new_session(handshake_sent: Moment) -> Proof {
         Proof {
-            heard: handshake_sent,
             renewed: handshake_sent,
             led: handshake_sent,
             ..Proof::default()
@@ -224,6 +223,19 @@ mod tests {
 
     fn resumed(earlier: &Renewals, handshake_sent: u64) -> Renewals {
         Renewals::new(earlier.proof(), ms(handshake_sent), T, T)
+    }
+
+    #[test]
+    fn a_leader_is_the_same_for_all_the_zxids_of_its_term() {
+        assert_eq!(Leader::of(0x1_0000_0001), Leader::of(0x1_0000_0002));
+        assert_ne!(Leader::of(0x1_0000_0001), Leader::of(0x2_0000_0001));
+    }
+
+    #[test]
+    fn a_new_session_whose_first_write_is_late_lives_a_timeout_from_its_handshake() {
+        let mut renewals = Renewals::new(Proof::of_new_session(ms(100)), ms(100), T, T);
+        assert_eq!(renewals.write(trip(110, 3900), FIRST), None);
+        assert!(!renewals.may_have_expired(ms(4099)) && renewals.may_have_expired(ms(4100)));
     }
 
     #[test]

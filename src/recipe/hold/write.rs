@@ -224,11 +224,49 @@ fn unknown_outcome(lock: &LockPath, lost_replies: u32, size: usize) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::zk::Stat;
 
     /// Whether it stores anything, and at which version.
     fn outcome(is_void: bool, version: Option<i32>, in_doubt: &[Option<i32>]) -> Option<i32> {
         let write = Write::plan(b"1"[..].into(), is_void, version, in_doubt).unwrap();
         write.bytes.is_some().then(|| write.next_version())
+    }
+
+    #[test]
+    fn only_the_next_version_with_the_same_bytes_shows_that_a_write_has_landed() {
+        let has_landed = |before: i32, data: &[u8], version: i32| {
+            let write = Write::plan(b"1"[..].into(), false, Some(before), &[]).unwrap();
+            let stat = Stat {
+                version,
+                ..Stat::default()
+            };
+            write.has_led_to(Some(&Node {
+                data: data.into(),
+                stat,
+            }))
+        };
+        assert!(has_landed(4, b"1", 5));
+        assert!(!has_landed(4, b"1", 6) && !has_landed(4, b"2", 5) && !has_landed(0, b"1", 0));
+        assert!(has_landed(-2, b"1", -1) && has_landed(-2, b"1", 0));
+    }
+
+    #[test]
+    fn only_several_broken_sends_put_the_blame_on_the_size() {
+        let lock = LockPath::new("", "/lock").unwrap();
+        let blames_size = |sends| {
+            unknown_outcome(&lock, sends, 9)
+                .to_string()
+                .contains("maxbuffer")
+        };
+        assert_eq!([1, 3, 4, 8].map(blames_size), [false, false, true, true]);
+    }
+
+    #[test]
+    fn a_deletion_is_one_operation() {
+        let write = Write::plan(b"1"[..].into(), true, Some(4), &[]).unwrap();
+        let lock = LockPath::new("", "/lock").unwrap();
+        let (path, version) = (lock.child(VALUE), Some(4));
+        assert_eq!(write.operations(&lock), [Request::Delete { path, version }]);
     }
 
     #[test]

@@ -209,6 +209,25 @@ mod tests {
         }
     }
 
+    /// For one behind two others with its role: how many it watches, and whether it needs no listing.
+    fn shape(role: Role, nearest: Standing) -> (usize, bool) {
+        let queue = [0, 1, 2].map(|rank| Entry {
+            name: rank.to_string().into(),
+            role,
+            rank,
+        });
+        let plan = plan(&queue[..2], &queue[2], |_| nearest).unwrap();
+        (plan.watch.len(), plan.needs_no_listing)
+    }
+
+    #[test]
+    fn a_second_watch_or_a_sibling_in_front_saves_the_listing() {
+        assert_eq!(shape(Role::Lock, Standing::Stranger), (2, true));
+        assert_eq!(shape(Role::Lock, Standing::Sibling), (1, true));
+        assert_eq!(shape(Role::Write, Standing::Stranger), (1, false));
+        assert_eq!(shape(Role::Write, Standing::Sibling), (1, true));
+    }
+
     #[test]
     fn a_contender_enters_exactly_when_no_earlier_one_conflicts() {
         let mut direct_grants = 0;

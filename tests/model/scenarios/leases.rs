@@ -113,3 +113,52 @@ fn a_grant_on_a_client_that_has_been_idle_waits_only_for_the_next_heartbeat() {
         assert!(start.elapsed() < SESSION / 10 + MOMENT);
     });
 }
+
+#[test]
+fn the_end_of_a_lease_has_its_cause_in_the_error() {
+    explore(|a, _| {
+        type Strike = fn(&Client);
+        let causes: [(&str, Strike); 4] = [
+            ("the lock has been released", |_| {}),
+            ("someone else deleted its node", |_| {
+                Cluster::delete_contenders()
+            }),
+            ("the session expired", |client| Route::of(client).expire()),
+            ("the client was closed", Client::close),
+        ];
+        let held = mutex(a);
+        for (cause, strike) in causes {
+            let guard = held.lock().unwrap();
+            let lease = guard.lease();
+            assert!(format!("{lease:?}").contains("held: true"));
+            strike(a);
+            thread::sleep(SECOND);
+            drop(guard);
+            let error = lease.extend().unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    });
+}
+
+#[test]
+fn each_lease_ends_all_the_waits_that_are_tied_to_it() {
+    explore(|a, b| {
+        let (theirs, wanted) = (mutex(b), mutex(a));
+        let _guard = theirs.lock().unwrap();
+        let outers = ["/one", "/two"].map(|path| ZkMutex::new(a, path, ()).unwrap());
+        let guards = outers.each_ref().map(|it| it.lock().unwrap());
+        let tied = |at: usize, wait: Wait| visit(&wanted, wait.while_held(&guards[at].lease()));
+        let waits = [tied(0, Wait::forever()), tied(1, Wait::forever())];
+        let brief = tied(0, Wait::timeout(SECOND));
+        assert_eq!(brief.join().unwrap(), Err(ErrorKind::TimedOut));
+        let start = Instant::now();
+        Route::of(a).silence();
+        for wait in waits {
+            assert_eq!(wait.join().unwrap(), Err(ErrorKind::Lost));
+        }
+        assert!(start.elapsed() < SESSION);
+        Route::of(a).mend();
+        drop(guards);
+        thread::sleep(SESSION);
+    });
+}

@@ -15,6 +15,7 @@ mod siblings;
 mod sparse;
 mod watchers;
 mod watches;
+mod writes;
 
 use std::ops::Range;
 use std::panic;

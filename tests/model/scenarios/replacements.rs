@@ -11,10 +11,11 @@ use crate::{State, ZkBarrier};
 const RETIRED: SocketAddr = address_of(0);
 const SECOND_SERVER: SocketAddr = address_of(1);
 
+/// Changes what the ensemble says, and not who its members are.
 fn list_members(version: u8, hosts: &[u8]) {
     let line = |host| format!("server.{host}=192.0.2.{host}:2888:3888;2181\n");
     let list = String::from_iter(hosts.iter().map(line)) + &format!("version={version}");
-    Cluster::ensemble(|it| it.list_members(&list));
+    Cluster::ensemble(|it| it.put("/zookeeper/config", &list));
     settle();
 }
 

@@ -55,3 +55,19 @@ fn the_sibling_of_a_robust_holder_waits_until_the_mark_has_gone() {
         assert!(!shared.is_poisoned() && !theirs.is_poisoned());
     });
 }
+
+#[test]
+fn a_single_try_is_not_refused_for_a_sibling_that_is_leaving() {
+    explore(|a, _| {
+        let shared = mutex(a);
+        let guard = shared.lock().unwrap();
+        // After a longer hold, the node stays in the way until its delete has been answered.
+        thread::sleep(STAY);
+        Route::of(a).set_latency(LEG);
+        let trying = visit(&shared, Wait::no_wait());
+        settle();
+        drop(guard);
+        assert_eq!(trying.join().unwrap(), Ok(()));
+        thread::sleep(SECOND);
+    });
+}

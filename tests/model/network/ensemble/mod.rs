@@ -227,11 +227,11 @@ impl Ensemble {
         }
     }
 
-    /// Changes what `/zookeeper/config` says, and not who the members are.
-    pub(crate) fn list_members(&mut self, list: &str) {
-        let path: Arc<str> = "/zookeeper/config".into();
-        let create = Request::create(path.clone(), list.as_bytes(), NodeKind::Persistent);
-        for request in [create, Request::set(path, list.as_bytes(), None)] {
+    /// Creates or overwrites a node, as an operator might.
+    pub(crate) fn put(&mut self, path: &str, data: &str) {
+        let path: Arc<str> = path.into();
+        let create = Request::create(path.clone(), data.as_bytes(), NodeKind::Persistent);
+        for request in [create, Request::set(path, data.as_bytes(), None)] {
             self.propose(self.leader().unwrap(), 0, 0, Operation::Write(request));
         }
     }

@@ -90,6 +90,7 @@ pub(super) fn inflict(plan: &Arc<Plan>, fleet: &Arc<Fleet>) {
         Weather::Calm => return thread::sleep(3 * timeout),
         Weather::Mild => 3,
         Weather::Rough => 8,
+        Weather::Split => 16,
         Weather::Stormy | Weather::Busy | Weather::Gusty => 100,
     };
     let mut strikes = Vec::new();
@@ -100,6 +101,10 @@ pub(super) fn inflict(plan: &Arc<Plan>, fleet: &Arc<Fleet>) {
         let (gap, length) = match plan.weather {
             // By then the checker expects a client to have recovered from the last.
             Weather::Mild => (Duration::from_secs(4) + timeout, less_than(timeout / 3)),
+            Weather::Split => (
+                2 * timeout + less_than(timeout),
+                timeout / 2 + less_than(timeout),
+            ),
             Weather::Rough => (
                 less_than(2 * timeout),
                 less_than(timeout * one_of(&[1, 2, 3])),

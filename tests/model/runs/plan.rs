@@ -36,11 +36,13 @@ pub(super) enum Weather {
     Rough,
     /// The same, at ten times the rate.
     Stormy,
-    /// The clients' machines are overloaded, and that is all. Like the next, it gives one family of
+    /// The clients' machines are overloaded, and that is all. Like the next two, it gives one family of
     /// races hundreds of chances in a run.
     Busy,
     /// One server of three lags, and connections keep breaking.
     Gusty,
+    /// The servers keep losing each other, under holders that stay for long.
+    Split,
 }
 
 /// Up to `most` of `all`, perhaps with repeats.
@@ -50,25 +52,32 @@ fn some_of<T: Copy>(all: &[T], most: usize) -> Vec<T> {
 
 impl Plan {
     pub(super) fn choose() -> Plan {
-        use Weather::{Busy, Calm, Gusty, Mild, Rough, Stormy};
+        use Weather::{Busy, Calm, Gusty, Mild, Rough, Split, Stormy};
         let weather = one_of(&[
-            Calm, Mild, Rough, Rough, Rough, Stormy, Stormy, Busy, Gusty, Gusty,
+            Calm, Mild, Rough, Rough, Rough, Stormy, Stormy, Busy, Gusty, Gusty, Split, Split,
         ]);
         let timeout = Duration::from_secs(one_of(&[2, 3, 6]));
         let faults = match weather {
             Calm => Vec::new(),
+            Split => vec![Kind::Partition, Kind::Partition, Kind::PeerSilence],
             Busy => vec![Kind::Hiccups],
             Gusty => vec![Kind::Reset, Kind::Resets],
             Mild => some_of(Kind::OUTAGES, 3),
             Rough | Stormy => some_of(&[Kind::OUTAGES, Kind::OTHERS].concat(), 4),
         };
         let ensemble = Settings {
-            servers: if weather == Gusty {
+            servers: if matches!(weather, Gusty | Split) {
                 3
             } else {
                 one_of(&[1, 3, 3, 3, 3, 5])
             },
-            tick: timeout / one_of(&[2, 2, 2, 5, 10]),
+            // The rarer a leader's pings, the less a lease has to spare.
+            tick: timeout
+                / if weather == Split {
+                    2
+                } else {
+                    one_of(&[2, 2, 2, 5, 10])
+                },
             sync_limit: one_of(&[2, 5]),
             latency: less_than(timeout / 1000),
             election: timeout / 100 + less_than(timeout / 20),
@@ -155,6 +164,7 @@ fn choose_mix(weather: Weather, session_timeout: Duration) -> Mix {
     }
     let (pace, long_hold_in) = match weather {
         Weather::Busy | Weather::Gusty => (session_timeout / 40, 1000),
+        Weather::Split => (session_timeout / 4, 2),
         _ => (
             session_timeout / one_of(&[4, 10, 40]),
             one_of(&[2, 10, 1000]),

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-COPY = ROOT / "target" / "shortcuts"
+WORK = ROOT / "target" / "shortcuts"
+COPY = WORK / "project"
 
 
 class Shortcut(NamedTuple):
@@ -84,7 +85,8 @@ def build() -> str:
             }
         """)
     command = ["cargo", "bench", "--bench=peers", "--no-run", "--message-format=json"]
-    environment = {**os.environ, "CARGO_TARGET_DIR": str(ROOT / "target")}
+    # In the project's own directory, cargo would later take this build for the real one.
+    environment = {**os.environ, "CARGO_TARGET_DIR": str(WORK / "target")}
     output = subprocess.run(
         command, cwd=COPY, env=environment, check=True, stdout=subprocess.PIPE
     )

@@ -12,6 +12,7 @@ const ALL_THREADS: [u8; 2] = [1, 4];
 const SUSPEND_ALL: [u8; 2] = [1, 8];
 const RESUME_ALL: [u8; 2] = [1, 9];
 const METHODS: [u8; 2] = [2, 5];
+const BYTECODES: [u8; 2] = [6, 3];
 const NAME: [u8; 2] = [11, 1];
 const SUSPEND: [u8; 2] = [11, 2];
 const RESUME: [u8; 2] = [11, 3];
@@ -94,10 +95,24 @@ impl Debugger {
 
     /// Waits until the thread enters the method, and leaves it stopped there.
     pub fn stop_in(&mut self, thread: &[u8], class: &str, method: &str) -> io::Result<()> {
+        let method = self.method(class, method)?;
+        self.stop_at(thread, &method, 0)
+    }
+
+    /// The same, but just before the method's first `synchronized` block.
+    pub fn stop_before_lock(&mut self, thread: &[u8], class: &str, method: &str) -> io::Result<()> {
+        const MONITOR_ENTER: u8 = 0xc2;
+        let method = self.method(class, method)?;
+        let code = self.ask(BYTECODES, &method[1..])?;
+        let offset = code[4..].iter().position(|&it| it == MONITOR_ENTER);
+        self.stop_at(thread, &method, offset.expect("it takes a lock") as u64)
+    }
+
+    fn stop_at(&mut self, thread: &[u8], method: &[u8], offset: u64) -> io::Result<()> {
         const SUSPEND_THREAD: u8 = 1;
         const ONLY_IN_THREAD: u8 = 3;
         const ONLY_AT: u8 = 7;
-        let location = self.start_of(class, method)?;
+        let location = [method, &offset.to_be_bytes()].concat();
         let mut event = vec![BREAKPOINT, SUSPEND_THREAD];
         event.extend(2_u32.to_be_bytes());
         event.extend([&[ONLY_AT], &*location, &[ONLY_IN_THREAD], thread].concat());
@@ -114,8 +129,8 @@ impl Debugger {
         self.ask(RESUME, thread).map(drop)
     }
 
-    /// The location of the method's first instruction.
-    fn start_of(&mut self, class: &str, method: &str) -> io::Result<Vec<u8>> {
+    /// The kind of the class, its id, and that of the method.
+    fn method(&mut self, class: &str, method: &str) -> io::Result<Vec<u8>> {
         let signature = format!("L{class};");
         let length = u32::to_be_bytes(signature.len() as u32);
         let found = self.ask(
@@ -129,7 +144,7 @@ impl Debugger {
             let (id, name) = (take(rest, ID), take_text(rest));
             let (_signature, _modifiers) = (take_text(rest), take_int(rest));
             if name == method.as_bytes() {
-                return Ok([tagged_class, id, &0_u64.to_be_bytes()].concat());
+                return Ok([tagged_class, id].concat());
             }
         }
         Err(io::Error::other(format!("{class} has no method {method}")))

@@ -1,6 +1,8 @@
 //! Runs the crate `scripts` on three real servers. `tests/model` runs it on the simulated ensemble.
 
+mod bystander;
 mod debugger;
+mod sleeping;
 mod stage;
 
 use std::panic::{self, AssertUnwindSafe};

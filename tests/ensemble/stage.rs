@@ -10,16 +10,26 @@ use crossbeam_channel::unbounded;
 use scripts::{Fault, PATIENCE, SERVERS, SYNC_LIMIT, Socket, Stage, THROTTLE_AFTER, TICK};
 use zklock::testing::{Cluster, Server};
 
+use crate::bystander::Bystander;
 use crate::debugger::Debugger;
 
 pub struct Real {
-    cluster: Cluster,
+    bystander: Option<Bystander>,
+    pub cluster: Cluster,
     debuggers: Vec<RefCell<Debugger>>,
     started: Instant,
 }
 
 impl Real {
+    /// For scripts, which need a [`Bystander`].
     pub fn start() -> Real {
+        let mut stage = Real::start_without_clients();
+        let addresses = (0..SERVERS).map(|it| stage.cluster.server(it).address().parse().unwrap());
+        stage.bystander = Some(Bystander::start(&stage, addresses.collect()));
+        stage
+    }
+
+    pub fn start_without_clients() -> Real {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let (sender, callers) = unbounded();
@@ -48,6 +58,7 @@ impl Real {
             RefCell::new(callers.remove(index.expect("each JVM has called in")))
         });
         Real {
+            bystander: None,
             cluster,
             debuggers: debuggers.collect(),
             started: Instant::now(),
@@ -62,6 +73,10 @@ impl Real {
             let iterator = "java/util/concurrent/ConcurrentHashMap$KeyIterator";
             return debugger.stop_in(&thread, iterator, "next");
         }
+        if fault == Fault::FallingAsleep {
+            let processor = "org/apache/zookeeper/server/quorum/CommitProcessor";
+            return debugger.stop_before_lock(&thread, processor, "run");
+        }
         let is_stopped = || debugger.try_stop(&thread).unwrap();
         <dyn Stage>::wait_until(self, "the thread is idle", is_stopped);
         Ok(())
@@ -71,7 +86,7 @@ impl Real {
 /// How the name begins of the thread which, by being slow, causes this fault.
 fn thread_behind(fault: Fault) -> &'static str {
     match fault {
-        Fault::Lag => "CommitProcessor",
+        Fault::Lag | Fault::FallingAsleep => "CommitProcessor",
         Fault::Overload => "RequestThrottler",
         Fault::Queueing => "ProcessThread",
         Fault::NoPings => "QuorumPeer[",

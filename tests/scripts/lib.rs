@@ -61,6 +61,7 @@ macro_rules! tests {
             data::a_watch_fires_once_and_before_the_reply_that_shows_the_change
             data::watches_go_with_their_connection_and_nodes_with_their_session
             order::a_follower_answers_reads_from_what_it_has_applied
+            order::a_request_that_comes_as_the_server_falls_asleep_is_answered
             order::a_commit_is_paired_with_a_request_by_session_and_xid_alone
             order::a_refusal_overtakes_earlier_replies
             order::a_request_is_throttled_and_the_next_is_executed

@@ -28,6 +28,19 @@ pub fn a_follower_answers_reads_from_what_it_has_applied(stage: &dyn Stage) {
     assert_eq!(reader.receive(), Data("new".into()));
 }
 
+pub fn a_request_that_comes_as_the_server_falls_asleep_is_answered(stage: &dyn Stage) {
+    let follower = stage.roles()[1];
+    let mut client = Session::open(stage, follower);
+    let node = client.fresh_node();
+
+    stage.begin(Fault::FallingAsleep, follower);
+    client.send(get(&node));
+    client.await_queued();
+    stage.end(Fault::FallingAsleep, follower);
+
+    assert_eq!(client.receive(), Data("".into()));
+}
+
 pub fn a_commit_is_paired_with_a_request_by_session_and_xid_alone(stage: &dyn Stage) {
     let [leader, follower, _] = stage.roles();
     let mut first = Session::open(stage, leader);

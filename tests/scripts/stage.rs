@@ -41,6 +41,9 @@ pub enum Fault {
     Freeze,
     /// It applies no commit. It may put off its answers to reads until this ends.
     Lag,
+    /// The same, from a moment when it has just run out of work. Older servers then sleep on through
+    /// what has come meanwhile, until any client sends another request (`CommitProcessor.run`).
+    FallingAsleep,
     /// It takes in no request of its own clients. One that waits for [`THROTTLE_AFTER`] is throttled.
     Overload,
     /// The leader turns no request into a proposal.

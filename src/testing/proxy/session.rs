@@ -1,12 +1,15 @@
 //! Ends a session early, by resuming it and closing it.
 
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use super::frames::int;
 
-const CLOSE_SESSION: i32 = -11;
+/// Each is an xid and an opcode.
+const CLOSE_SESSION: [i32; 2] = [1, -11];
+const PING: [i32; 2] = [-2, 11];
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A session's timeout, id and password, laid out as both handshakes have them.
 #[derive(PartialEq, Eq, Hash)]
@@ -20,23 +23,38 @@ impl Session {
 
     pub(super) fn end(&self, server: &[SocketAddr]) -> io::Result<()> {
         let mut stream = TcpStream::connect(server)?;
-        stream.set_read_timeout(Some(Duration::from_secs(30)))?;
+        stream.set_read_timeout(Some(PATIENCE))?;
         let version_and_last_zxid = [0; 12];
-        let answer = exchange(&mut stream, &[&version_and_last_zxid, &self.0[..]].concat())?;
-        if Session::granted(&answer).is_some() {
-            let close = [1, CLOSE_SESSION].map(i32::to_be_bytes).concat();
-            // The server may hang up before it replies, but only once the session is closed.
-            match exchange(&mut stream, &close) {
-                Err(e) if e.kind() != io::ErrorKind::UnexpectedEof => return Err(e),
-                _ => {}
-            }
+        send(&mut stream, &[&version_and_last_zxid, &self.0[..]].concat())?;
+        match Session::granted(&receive(&mut stream)?) {
+            Some(_) => close(stream),
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 
-fn exchange(stream: &mut TcpStream, body: &[u8]) -> io::Result<Vec<u8>> {
-    stream.write_all(&[&(body.len() as u32).to_be_bytes(), body].concat())?;
+fn close(mut stream: TcpStream) -> io::Result<()> {
+    send(&mut stream, &CLOSE_SESSION.map(i32::to_be_bytes).concat())?;
+    stream.set_read_timeout(Some(Duration::from_secs(1)))?;
+    for _ in 0..PATIENCE.as_secs() {
+        match stream.read(&mut [0]).map_err(|error| error.kind()) {
+            // The server may hang up before it replies, but only once the session is closed.
+            Ok(_) | Err(ErrorKind::ConnectionReset) => return Ok(()),
+            // Some versions sleep through a request until the next one comes (ZOOKEEPER-4537).
+            Err(ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
+                send(&mut stream, &PING.map(i32::to_be_bytes).concat())?;
+            }
+            Err(kind) => return Err(kind.into()),
+        }
+    }
+    Err(ErrorKind::TimedOut.into())
+}
+
+fn send(stream: &mut TcpStream, body: &[u8]) -> io::Result<()> {
+    stream.write_all(&[&(body.len() as u32).to_be_bytes(), body].concat())
+}
+
+fn receive(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     let mut length = [0; 4];
     stream.read_exact(&mut length)?;
     let mut answer = Vec::new();

@@ -56,7 +56,7 @@ impl Simulated {
             }
             Fault::Freeze if is_on => it.freeze(id, delay),
             Fault::Freeze => it.thaw(id),
-            Fault::Lag => {
+            Fault::Lag | Fault::FallingAsleep => {
                 it.set_lag(id, delay);
                 it.hurry_commits(id);
             }

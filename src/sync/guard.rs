@@ -4,14 +4,13 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
 
 use super::member::{Part, Share};
 use super::raw::{Change, Exit, RawGuard};
 use super::value::Differ;
 use crate::error::{ErrorKind, Result};
 use crate::recipe::PendingRemovals;
-use crate::session::{GRACE, Lease};
+use crate::session::Lease;
 use crate::wait::Wait;
 
 /// `V` is how the guard reaches the value.
@@ -82,10 +81,7 @@ impl<V: Deref> Guard<V> {
         if self.raw().lease.is_inherited() || !matches!(self.own_change(Exit::Unlock), Ok(None)) {
             return self.unlock();
         }
-        let mut raw = self.take_raw();
-        let ended = raw.end_unchanged();
-        raw.abandon().wait_until(Instant::now() + GRACE);
-        ended
+        self.take_raw().release_in_a_hurry()
     }
 
     #[cfg(feature = "serde")]

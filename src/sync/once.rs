@@ -3,7 +3,6 @@
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,7 +10,6 @@ use serde::de::DeserializeOwned;
 use super::raw::{self, Access, Exit, Marking, RawGuard, RawLock};
 use super::stored;
 use crate::recipe::{self, Bytes, Encoded};
-use crate::session::GRACE;
 use crate::wait::Limit;
 use crate::{Client, Error, Lease, Result, Wait, json};
 
@@ -141,7 +139,7 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
         if let Some(value) = self.get_with(wait.clone())? {
             return Ok(value);
         }
-        let (found, mut guard) = self.lock(&wait)?;
+        let (found, guard) = self.lock(&wait)?;
         let made = match &found {
             Some(bytes) => Ok(bytes.clone()),
             None => init(&guard.lease).and_then(|value| Ok(stored::encode(value, &self.raw.path)?)),
@@ -158,7 +156,7 @@ impl<T: Serialize + DeserializeOwned> ZkOnceLock<T> {
                     drop(guard.release(Ok(None), Exit::Unlock));
                 } else {
                     // This call has only waited, so a silent server must not keep it past its limit.
-                    guard.abandon().wait_until(Instant::now() + GRACE);
+                    drop(guard.release_in_a_hurry());
                 }
             }
             Err(_) if self.raw.options.is_robust => drop(guard.release(Ok(None), Exit::Poison)),

@@ -10,7 +10,7 @@ use metrics::{
     SharedString, Unit,
 };
 use zklock::testing::FaultProxy;
-use zklock::{Client, ErrorKind, ZkMutex, ZkReentrantMutex, ZkRwLock, ZkSemaphore};
+use zklock::{Client, ErrorKind, ZkMutex, ZkOnceLock, ZkReentrantMutex, ZkRwLock, ZkSemaphore};
 
 use crate::common::{Child, eventually, parent, server, unique_path};
 use crate::people::first;
@@ -119,6 +119,31 @@ fn waits_and_holds_are_measured_in_seconds() {
                 "{name}: {times:?}"
             );
         }
+    });
+}
+
+#[test]
+fn a_timed_call_that_waited_for_anothers_init_is_measured_too() {
+    recorded(|_| {
+        let client = Client::in_memory();
+        let [winner, loser] = [(); 2].map(|()| ZkOnceLock::<u8>::new(&client, "/once").unwrap());
+        thread::scope(|scope| {
+            let value = winner.get_or_init(|| {
+                scope.spawn(|| {
+                    loser
+                        .get_or_try_init(patiently(), |_| Ok::<_, zklock::Error>(2))
+                        .unwrap()
+                });
+                eventually("it queues", || {
+                    client.contenders("/once").unwrap().len() == 2
+                });
+                1
+            });
+            assert_eq!(value.unwrap(), &1);
+        });
+        let counts = ["wait", "hold"]
+            .map(|it| values(&format!("zklock_{it}_seconds primitive=mutex")).len());
+        assert_eq!(counts, [2, 2]);
     });
 }
 

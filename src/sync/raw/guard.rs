@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::thread;
+use std::time::Instant;
 
 use super::holding::{self, Access, Holding};
 use super::lock::RawLock;
@@ -9,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::logging::{log_now, warn};
 use crate::metrics::{self, Event, Stopwatch};
 use crate::recipe::{Cause, Encoded, Grant, PendingRemovals, Poison, Ticket};
-use crate::session::{Call, Lease};
+use crate::session::{Call, GRACE, Lease};
 use crate::wait::Wait;
 
 /// How a guard ends, and so whether anyone will see an error.
@@ -187,10 +188,13 @@ impl RawGuard {
         result
     }
 
-    /// Ends the lease of a guard with no change that will be abandoned, as `release` would.
-    pub(crate) fn end_unchanged(&mut self) -> Result<()> {
+    /// As `release` with no change, for a call that has a limit. If the server does not answer
+    /// within [`GRACE`], the delete is left to the background.
+    pub(crate) fn release_in_a_hurry(mut self) -> Result<()> {
         let ended = self.lease.end();
         self.poison_if_failed(ended.as_ref().err(), false, Exit::Unlock);
+        self.abandon().wait_until(Instant::now() + GRACE);
+        self.stopwatch.held(self.access.primitive());
         ended
     }
 

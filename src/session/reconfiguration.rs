@@ -24,11 +24,10 @@ impl ReadMembers {
     /// `None` unless the client follows reconfiguration.
     pub(super) fn new(session: &Arc<Session>) -> Option<ReadMembers> {
         let config = &session.settings.config;
-        if !config.follows_reconfiguration {
-            return None;
-        }
-        if config.has_tls() {
-            warn!("not following reconfiguration, as ZooKeeper lists no ports for TLS");
+        if !config.learns_members() {
+            if config.follows_reconfiguration {
+                warn!("not following reconfiguration, as ZooKeeper lists no ports for TLS");
+            }
             return None;
         }
         let mut watch = Watch::silent(session, &MEMBERSHIP_PATH.into());

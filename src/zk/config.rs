@@ -28,6 +28,11 @@ pub(crate) struct Config {
 }
 
 impl Config {
+    /// ZooKeeper lists no ports for TLS, so a TLS client learns none even if it was asked to.
+    pub(crate) fn learns_members(&self) -> bool {
+        self.follows_reconfiguration && !self.has_tls()
+    }
+
     pub(crate) fn has_tls(&self) -> bool {
         #[cfg(feature = "tls")]
         return self.tls.is_some();

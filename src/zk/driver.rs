@@ -192,7 +192,7 @@ impl Driver {
 
     /// Takes one step towards a new attempt. Returns when to come back, if not at once.
     fn dial(&mut self, now: Moment) -> Option<Moment> {
-        if self.config.follows_reconfiguration
+        if self.config.learns_members()
             && let Some(membership) = self.learned.lock().take()
         {
             self.dialler.learn(membership);
@@ -322,7 +322,8 @@ impl Driver {
         // Asked under the wire's lock, so that no create can come between this and a close.
         let has_nodes = self.observer.has_nodes();
         let is_spent = connection.is_spent(now);
-        let is_unwanted = if self.is_closed.load(SeqCst) {
+        let is_closed = self.is_closed.load(SeqCst);
+        let is_unwanted = if is_closed {
             true
         } else if !has_nodes {
             is_spent || connection.is_outgrown()
@@ -338,7 +339,7 @@ impl Driver {
             return false;
         }
         // Without a session, the client can use a learned server only if it knows the latest list.
-        if self.config.follows_reconfiguration && !self.config.has_tls() {
+        if self.config.learns_members() && !is_closed {
             attempt.last_list = Some(vetting::ask_for_list(connection, now));
         }
         connection.close_session(now);

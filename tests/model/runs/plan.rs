@@ -36,7 +36,7 @@ pub(super) enum Weather {
     Rough,
     /// The same, at ten times the rate.
     Stormy,
-    /// The clients' machines are overloaded, and that is all. Like the next two, it gives one family of
+    /// The clients' machines are overloaded, and that is all. Like the next, it gives one family of
     /// races hundreds of chances in a run.
     Busy,
     /// One server of three lags, and connections keep breaking.

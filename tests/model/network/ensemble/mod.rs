@@ -199,8 +199,7 @@ impl Ensemble {
 
     /// The ephemeral nodes, each with its data, on the server that has come furthest.
     pub(crate) fn nodes(&self) -> Vec<(Arc<str>, Arc<[u8]>)> {
-        let replicas = self.servers.iter().map(|server| &server.replica);
-        let tree = &replicas.max_by_key(|it| it.applied).unwrap().tree;
+        let tree = &self.newest_replica().tree;
         let with_data = |path: Arc<str>| (path.clone(), tree.read(&path).unwrap().data);
         let paths = tree.ephemerals(|_| true);
         paths.into_iter().map(with_data).collect()
@@ -208,11 +207,15 @@ impl Ensemble {
 
     /// The workload's barrier receipts and condvar signals, which are persistent.
     pub(crate) fn messages(&self) -> Vec<String> {
-        let replicas = self.servers.iter().map(|server| &server.replica);
-        let tree = &replicas.max_by_key(|it| it.applied).unwrap().tree;
+        let tree = &self.newest_replica().tree;
         let listings = ["/barrier", "/changed"].map(|path| tree.list(path));
         let names = listings.iter().flatten().flat_map(|names| names.iter());
         names.map(|name| name.to_string()).collect()
+    }
+
+    fn newest_replica(&self) -> &replica::Replica {
+        let replicas = self.servers.iter().map(|server| &server.replica);
+        replicas.max_by_key(|it| it.applied).unwrap()
     }
 
     pub(super) fn watched(&self) -> Vec<Arc<str>> {

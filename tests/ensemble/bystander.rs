@@ -35,15 +35,20 @@ impl Bystander {
             key.is_some()
         });
         let ping = PING.map(i32::to_be_bytes).concat();
-        let visit = [handshake(&key.unwrap()), ping].concat();
+        let greeting = [handshake(&key.unwrap()), ping.clone()].concat();
 
         let (_stop, stopped) = bounded(0);
-        // Each ping has a new connection, so it need not notice which have been closed.
         thread::spawn(move || {
-            loop {
-                let _open: Vec<_> = servers.iter().map(|&it| send(it, &visit)).collect();
-                if stopped.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout) {
-                    return;
+            let mut streams: Vec<Option<TcpStream>> = servers.iter().map(|_| None).collect();
+            while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                // It never waits for an answer, as the server may be sleeping through that ping.
+                for (&server, stream) in servers.iter().zip(&mut streams) {
+                    if stream
+                        .as_mut()
+                        .is_none_or(|it| it.write_all(&ping).is_err())
+                    {
+                        *stream = send(server, &greeting).ok();
+                    }
                 }
             }
         });

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use scripts::{Fault, SERVERS, Stage};
+use scripts::{Fault, SERVERS, Stage, TICK};
 use zklock::testing::FaultProxy;
 use zklock::{Client, ZkMutex};
 
@@ -24,6 +24,8 @@ fn at_the_worst_moment<T: Send>(real: &Real, server: usize, work: impl FnOnce() 
     thread::scope(|scope| {
         let worker = scope.spawn(work);
         stage.wait_until("a request has arrived", || unanswered() != before);
+        // Nothing shows that its commit has arrived too. A later one would wake the server.
+        stage.sleep(TICK);
         stage.end(Fault::FallingAsleep, server);
         worker.join().unwrap()
     })

@@ -87,6 +87,8 @@ pub fn writes_through_a_follower_do_not_restart_the_timer(stage: &dyn Stage) {
         !matches!(client.ask(set(&node, "", ANY_VERSION)), Answer::Stat(_))
     });
     stage.end(Fault::NoPings, leader);
+    // A close that is still on its way would cut off the next handshake.
+    assert_eq!(client.receive(), HungUp);
     let refusal = client.resume(stage, follower, 0).err();
     assert_eq!(refusal, Some(Refusal::Expired));
     stage.wait_until("its node goes", || other.stat(&ephemeral).is_none());

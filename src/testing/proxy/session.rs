@@ -44,6 +44,7 @@ fn close(mut stream: TcpStream) -> io::Result<()> {
             Err(ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
                 send(&mut stream, &PING.map(i32::to_be_bytes).concat())?;
             }
+            Err(ErrorKind::Interrupted) => {}
             Err(kind) => return Err(kind.into()),
         }
     }

@@ -55,7 +55,7 @@ pub fn run(seed: u64, length: Duration, archive: &Archive) -> Vec<Event> {
 }
 
 fn prepare(cluster: &Cluster) {
-    let observer = Observer::connect(cluster.address());
+    let observer = Observer::of_member(cluster.server(0));
     observer.create(ROOT, b"");
     let read_only = Acl::read_unsafe().clone();
     observer
@@ -121,7 +121,7 @@ fn note_leftovers(cluster: &Cluster, fleet: &Fleet, journal: &Journal) {
     eventually("every server serves", || {
         leftovers::watches(cluster).is_some()
     });
-    let observer = Observer::connect(cluster.server(cluster.leader().unwrap()).address());
+    let observer = Observer::of_member(cluster.server(cluster.leader().unwrap()));
     for leftover in leftovers::lasting(cluster, &observer, &fleet.names_of_the_dead.lock()) {
         journal.note(What::Leftover(leftover));
     }

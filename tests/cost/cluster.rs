@@ -10,7 +10,7 @@ fn serves(cluster: &Cluster, index: usize) -> bool {
 }
 
 fn sees(cluster: &Cluster, index: usize, path: &str) -> bool {
-    Observer::connect(cluster.server(index).address()).exists(path)
+    Observer::of_member(cluster.server(index)).exists(path)
 }
 
 #[test]
@@ -23,7 +23,7 @@ fn a_cluster_outlives_an_isolated_leader_and_a_lost_quorum() {
     assert_ne!(new, old);
     eventually("the old leader stands down", || !serves(&cluster, old));
     assert_eq!(cluster.server(old).command("ruok").unwrap(), "imok");
-    Observer::connect(cluster.server(new).address()).create("/meanwhile", b"");
+    Observer::of_member(cluster.server(new)).create("/meanwhile", b"");
 
     cluster.heal();
     eventually("the old leader rejoins", || serves(&cluster, old));

@@ -20,7 +20,7 @@ fn an_eager_refusal_by_an_acl_costs_no_reconnect() {
     let builder = Server::builder().jvm_flag("-Dzookeeper.enableEagerACLCheck=true");
     let cluster = builder.setting("syncLimit", "300").start_cluster().unwrap();
     let follower = (cluster.leader().unwrap() + 1) % 3;
-    let observer = Observer::connect(cluster.server(follower).address());
+    let observer = Observer::of_member(cluster.server(follower));
     observer.create("/open", b"");
     let (raw, read_only) = (observer.raw(), Acl::read_unsafe().clone());
     raw.create("/shut", vec![], read_only, CreateMode::Persistent)

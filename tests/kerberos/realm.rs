@@ -3,7 +3,7 @@
 //! The Kerberos library finds its settings and its ticket cache through the environment. So the
 //! test's process only runs the KDC, and the body of the test runs in a child.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::{env, fs};
@@ -11,7 +11,7 @@ use std::{env, fs};
 use zklock::Kerberos;
 use zklock::testing::{FaultProxy, Server, ServerBuilder};
 
-use crate::common::{self, Child, eventually, unique_path};
+use crate::common::{self, Child, claim_port, eventually, unique_path};
 
 pub const NAME: &str = "ZKLOCK.TEST";
 /// The principal of every server. The clients are alice and bob.
@@ -102,13 +102,12 @@ impl Kdc {
     fn start() -> Kdc {
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&unique_path("realm")[1..]);
         fs::create_dir_all(&directory).unwrap();
-        // Held until the KDC is about to bind it.
-        let port = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = claim_port();
         let address = port.local_addr().unwrap().to_string();
         write_client_settings(&directory, &address);
         let path = directory.display();
         let settings = format!(
-            "[kdcdefaults]\n kdc_listen = {address}\n kdc_tcp_listen = {address}\n\
+            "[kdcdefaults]\n kdc_listen = \"\"\n kdc_tcp_listen = {address}\n\
              [realms]\n {NAME} = {{\n database_name = {path}/database\n \
              key_stash_file = {path}/stash\n }}\n\
              [logging]\n default = FILE:{path}/log\n"
@@ -120,7 +119,6 @@ impl Kdc {
             admin(&directory, &add);
             admin(&directory, &format!("ktadd -k {file}.keytab {principal}"));
         }
-        drop(port);
         let mut command = tool("krb5kdc", &directory);
         command.arg("-n").stderr(Stdio::null());
         let kdc = Kdc {

@@ -1,16 +1,15 @@
 //! Servers that can be reconfigured, and the requests for that which no client here has.
 
 use std::fs;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
-use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::net::{TcpStream, UdpSocket};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use zklock::testing::{FaultProxy, Server, ServerBuilder};
 use zklock::{Client, ClientBuilder, Retry, State};
 
-use crate::common::{PATIENCE, eventually, unique_path};
+use crate::common::{PATIENCE, claim_port, eventually, unique_path};
 
 pub const CONFIG: &str = "/zookeeper/config";
 /// The credentials that no ACL stops, and their digest as a server wants it.
@@ -60,17 +59,6 @@ impl Seat {
         fs::remove_dir_all(&data).unwrap();
         server.unwrap_or_else(|e| panic!("{e}"))
     }
-}
-
-/// Claims a TCP port as `zklock::testing` does, by holding the UDP port of the same number.
-fn claim_port() -> UdpSocket {
-    let claim = |attempt: u32| {
-        let port = 12_000 + (RandomState::new().hash_one(attempt) % 20_000) as u16;
-        let claim = UdpSocket::bind(("127.0.0.1", port)).ok()?;
-        TcpListener::bind(("127.0.0.1", port)).ok()?;
-        Some(claim)
-    };
-    (0..100).find_map(claim).expect("a free port")
 }
 
 /// An ensemble of one server with a static `clientPort`. It can list any address for clients, as

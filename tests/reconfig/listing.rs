@@ -32,7 +32,7 @@ fn a_wildcard_is_learned_outside_the_chroot_and_kept_when_the_list_is_unreadable
     // Nothing listens on this wildcard: it only stands in the list.
     ensemble.list(&listed.address().replace("127.0.0.1", "0.0.0.0"));
     await_read(&ensemble.server, &client);
-    let admin = Observer::connect(ensemble.server.address());
+    let admin = Observer::of_member(&ensemble.server);
     admin.raw().add_auth("digest", SUPERUSER.into()).unwrap();
     let no_reading = vec![Acl::new(Permission::ADMIN, "world", "anyone")];
     admin.raw().set_acl(CONFIG, no_reading, None).unwrap();

@@ -29,7 +29,7 @@ fn locks_and_waits_outlast_all_three_servers_and_an_expired_session_is_replaced(
         let mutex = ZkMutex::new(&waiter, "/lock", ()).unwrap();
         mutex.lock().unwrap().unlock().unwrap();
     });
-    let queue_on = |index: usize| Observer::connect(servers[index].address()).queue("/lock");
+    let queue_on = |index: usize| Observer::of_member(&servers[index]).queue("/lock");
     eventually("the waiter queues", || queue_on(0).len() == 2);
     let queue = queue_on(0);
 
@@ -49,10 +49,7 @@ fn locks_and_waits_outlast_all_three_servers_and_an_expired_session_is_replaced(
     finish(waiting);
 
     let guard = mutex.lock().unwrap();
-    let (ended, observer) = (
-        guard.lease().ended(),
-        Observer::connect(servers[5].address()),
-    );
+    let (ended, observer) = (guard.lease().ended(), Observer::of_member(&servers[5]));
     eventually("the holder's node shows", || {
         observer.queue("/lock").len() == 1
     });

@@ -27,7 +27,7 @@ fn another_ensemble_neither_ends_the_session_nor_gives_one_for_locks() {
     assert!(requests.is_empty());
 
     // Now it has seen more, so it says that the session has expired.
-    let observer = Observer::connect(theirs.server.address());
+    let observer = Observer::of_member(&theirs.server);
     for _ in 0..200 {
         observer.set_data("/", b"");
     }
@@ -50,12 +50,7 @@ fn another_ensemble_neither_ends_the_session_nor_gives_one_for_locks() {
     assert_eq!(client.state(), State::Reconnecting);
     way_home.heal();
     let _guard = mutex.lock_with(patiently()).unwrap();
-    assert_eq!(
-        Observer::connect(ours.server.address())
-            .queue("/lock")
-            .len(),
-        1
-    );
+    assert_eq!(Observer::of_member(&ours.server).queue("/lock").len(), 1);
 
     asked.extend(requests.try_iter());
     asked.retain(|it| !it.is_heartbeat() && it.opcode() != CLOSE_SESSION);

@@ -1,27 +1,47 @@
 //! A view of the server that owes nothing to the code under test.
 
-use std::time::Duration;
-
+use zklock::Client;
+use zklock::testing::Server;
 use zookeeper::{Acl, CreateMode, Stat, ZkError, ZkResult, ZooKeeper};
+
+use super::PATIENCE;
 
 /// A plain `zookeeper` client. Its methods panic on any error that they do not name.
 ///
 /// That crate spins while its server is down, so drop an observer before stopping the server.
-pub struct Observer(ZooKeeper);
+pub struct Observer {
+    client: ZooKeeper,
+    _waker: Option<Client>,
+}
 
 impl Observer {
     pub fn connect(address: &str) -> Observer {
-        Observer(ZooKeeper::connect(address, Duration::from_secs(60), |_| ()).unwrap())
+        Observer {
+            client: ZooKeeper::connect(address, PATIENCE, |_| ()).unwrap(),
+            _waker: None,
+        }
+    }
+
+    /// For one member of an ensemble, once it serves. Some versions can sleep through a request until
+    /// the next one comes (ZOOKEEPER-4537), and the crate sends nothing while it waits. So this brings
+    /// a second client, for its heartbeats.
+    pub fn of_member(server: &Server) -> Observer {
+        let builder = Client::builder(server.address()).connection_timeout(PATIENCE);
+        let waker = builder.direct().connect().unwrap();
+        Observer {
+            _waker: Some(waker),
+            ..Observer::connect(server.address())
+        }
     }
 
     /// For what the methods here do not cover, such as `add_auth`.
     pub fn raw(&self) -> &ZooKeeper {
-        &self.0
+        &self.client
     }
 
     /// Sorted by name; none if `path` is missing.
     pub fn children(&self, path: &str) -> Vec<String> {
-        let mut names = found(self.0.get_children(path, false)).unwrap_or_default();
+        let mut names = found(self.client.get_children(path, false)).unwrap_or_default();
         names.sort();
         names
     }
@@ -51,7 +71,7 @@ impl Observer {
     }
 
     pub fn stat(&self, path: &str) -> Option<Stat> {
-        self.0.exists(path, false).unwrap()
+        self.client.exists(path, false).unwrap()
     }
 
     pub fn exists(&self, path: &str) -> bool {
@@ -59,11 +79,11 @@ impl Observer {
     }
 
     pub fn data(&self, path: &str) -> Option<Vec<u8>> {
-        found(self.0.get_data(path, false)).map(|(data, _)| data)
+        found(self.client.get_data(path, false)).map(|(data, _)| data)
     }
 
     pub fn acl(&self, path: &str) -> Vec<Acl> {
-        self.0.get_acl(path).unwrap().0
+        self.client.get_acl(path).unwrap().0
     }
 
     /// Makes a persistent node and its missing parents.
@@ -74,7 +94,7 @@ impl Observer {
     /// Makes a node and its missing parents, and returns its path.
     pub fn create_as(&self, path: &str, data: &[u8], mode: CreateMode) -> String {
         let create = |path: &str, data: &[u8], mode| {
-            (self.0).create(path, data.to_vec(), Acl::open_unsafe().clone(), mode)
+            (self.client).create(path, data.to_vec(), Acl::open_unsafe().clone(), mode)
         };
         // An empty container among the parents may be reaped at any moment.
         loop {
@@ -91,12 +111,12 @@ impl Observer {
     }
 
     pub fn set_data(&self, path: &str, data: &[u8]) {
-        self.0.set_data(path, data.to_vec(), None).unwrap();
+        self.client.set_data(path, data.to_vec(), None).unwrap();
     }
 
     /// Returns whether the node was there.
     pub fn delete(&self, path: &str) -> bool {
-        found(self.0.delete(path, None)).is_some()
+        found(self.client.delete(path, None)).is_some()
     }
 
     /// Deletes `path` and all below it, again if a client adds a node meanwhile.
@@ -105,7 +125,7 @@ impl Observer {
             for name in self.children(path) {
                 self.delete_tree(&format!("{path}/{name}"));
             }
-            match self.0.delete(path, None) {
+            match self.client.delete(path, None) {
                 Err(ZkError::NotEmpty) => {}
                 outcome => return found(outcome).unwrap_or(()),
             }

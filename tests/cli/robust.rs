@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
+use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM, SIGUSR1};
 use zklock::{ErrorKind, ZkMutex};
 
 use crate::common::{observer, unique_path};
@@ -66,7 +66,11 @@ fn poison_is_no_conflict_and_stops_only_those_that_heed_it() {
 fn a_signal_to_zklock_that_ends_the_command_poisons() {
     for signal in [SIGTERM, SIGINT, SIGKILL] {
         let path = unique_path("robust");
-        let holder = Running::holding(&mut robust(&["--session-timeout=4"], &path, HOLD));
+        let script = format!("trap 'echo passed on' USR1; {HOLD}; read -r line");
+        let holder = Running::holding(&mut robust(&["--session-timeout=4"], &path, &script));
+        // Signals are passed on only after the watchdog has learnt of the command.
+        holder.signal(SIGUSR1);
+        assert_eq!(holder.hear(), "passed on");
         holder.signal(signal);
         assert!(!holder.end().status.success());
         assert_refused(&[], &path);

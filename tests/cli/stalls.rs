@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use zklock::testing::{FaultProxy, Outage, Request};
 
-use crate::common::{PATIENCE, eventually, observer, proxy, unique_path};
-use crate::program::{HOLD, Running, ask, await_contenders, outcome, poison, run, zklock};
+use crate::common::{PATIENCE, observer, proxy, unique_path};
+use crate::program::{HOLD, Running, ask, outcome, poison, run, zklock};
 
 const LIMITS: [&str; 3] = ["-n", "-w0", "-w0.2"];
 
@@ -62,7 +62,7 @@ fn a_free_lock_is_taken_after_a_stall() {
         let running = Running::start(&mut through(&proxy, waiter, &options, &path));
         assert!(trap.wait(PATIENCE));
         // The stall itself: longer than any of the limits, and than the library's grace.
-        thread::sleep(Duration::from_secs(1));
+        thread::sleep(Duration::from_secs(3));
         proxy.heal();
         running.end().exited(0);
     });
@@ -95,15 +95,10 @@ fn a_server_that_falls_silent_is_unavailable() {
 fn a_server_that_goes_during_the_wait_is_unavailable() {
     let (proxy, path) = (proxy(), unique_path("stalls"));
     let holder = Running::holding(&mut run(&[], &path, HOLD));
-    let requests = proxy.requests();
-    let waiter = Running::start(&mut through(&proxy, WAITERS[0], &["-w3"], &path));
-    await_contenders(&path, 2);
-    eventually("it watches the holder", || {
-        let holder = &observer().queue(&path)[0];
-        requests.try_iter().any(|request| request.path() == holder)
-    });
-    proxy.cut();
-    waiter.end().exited(69);
+    let node = observer().queue(&path).remove(0);
+    let watch = proxy.lose_reply(Outage::Cut, move |request| request.path() == node);
+    outcome(&mut through(&proxy, WAITERS[0], &["-w3"], &path)).exited(69);
+    assert!(watch.wait(PATIENCE));
     holder.release();
 }
 

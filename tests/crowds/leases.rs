@@ -7,9 +7,9 @@ use zklock::{Client, ZkMutex, ZkOnceLock, ZkRwLock};
 use crate::common::{self, observer, unique_path};
 use crate::stage::*;
 
-const TIMEOUT: Duration = Duration::from_secs(6);
-const BYTES_PER_SECOND: u64 = 400_000;
-/// One value crosses the link in a fifth of a second, and all of them in well over [`TIMEOUT`].
+const TIMEOUT: Duration = Duration::from_secs(12);
+const BYTES_PER_SECOND: u64 = 200_000;
+/// One value crosses the link in under half a second, and all of them in well over [`TIMEOUT`].
 const VALUE_BYTES: usize = 80_000;
 const VALUES: usize = 45;
 
@@ -82,7 +82,7 @@ fn a_reply_that_is_still_arriving_is_not_a_dead_link() {
     // It takes half the session timeout, and a silent link is given up after a third.
     store_text(&path, 900_000);
     let client = connect(proxy.address(), TIMEOUT);
-    proxy.limit_bandwidth(300_000);
+    proxy.limit_bandwidth(150_000);
     let once = ZkOnceLock::<String>::new(&client, &path).unwrap();
     let read = Task::spawn(move || once.get().unwrap().map(String::len));
     assert_eq!(read.join_within(3 * TIMEOUT), Some(900_000));

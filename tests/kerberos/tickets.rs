@@ -154,7 +154,7 @@ fn a_silent_kdc_does_not_stretch_the_connection_timeout() {
         for builder in clients(server.address()) {
             let builder = builder.kerberos(realm.keytab("alice"));
             let started = Instant::now();
-            let outcome = builder.connection_timeout(Duration::from_secs(2)).connect();
+            let outcome = builder.connection_timeout(Duration::from_secs(7)).connect();
             assert_fails(outcome, ErrorKind::Unavailable, &["KDC"]);
             assert!(started.elapsed() < BEFORE_THE_KDC);
         }

@@ -16,6 +16,6 @@ mod several;
 use std::time::Duration;
 
 /// The session timeout of a holder that has to find another address in time.
-const TIMEOUT: Duration = Duration::from_secs(9);
+const TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a look-up takes when all is well. Even so, a connect on loopback is quicker.
 const QUICK: Duration = Duration::from_millis(5);

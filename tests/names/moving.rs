@@ -79,10 +79,11 @@ fn no_session_is_opened_on_an_address_that_no_look_up_confirms() {
 
         service.publish(&[], fails_after);
         let old = &service.addresses[OLD].tap;
+        let sessions = old.counts().new_sessions;
         old.retarget(stranger);
         old.reset();
         assert!(ours.try_lock_for(2 * SHORT).is_err(), "two holders");
-        assert_eq!(old.counts().new_sessions, 1);
+        assert_eq!(old.counts().new_sessions, sessions);
 
         service.publish(&[NEW], QUICK);
         eventually("it is back", || early.state() == State::Connected);

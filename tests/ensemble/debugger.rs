@@ -11,8 +11,10 @@ const CLASSES_BY_SIGNATURE: [u8; 2] = [1, 2];
 const ALL_THREADS: [u8; 2] = [1, 4];
 const SUSPEND_ALL: [u8; 2] = [1, 8];
 const RESUME_ALL: [u8; 2] = [1, 9];
+const FIELDS: [u8; 2] = [2, 4];
 const METHODS: [u8; 2] = [2, 5];
 const BYTECODES: [u8; 2] = [6, 3];
+const VALUES: [u8; 2] = [9, 2];
 const NAME: [u8; 2] = [11, 1];
 const SUSPEND: [u8; 2] = [11, 2];
 const RESUME: [u8; 2] = [11, 3];
@@ -24,7 +26,7 @@ const CLEAR_EVENT: [u8; 2] = [15, 2];
 const HEADER: usize = 11;
 const REPLY_FLAG: u8 = 0x80;
 const BREAKPOINT: u8 = 2;
-/// HotSpot's size for the id of a thread, a class or a method.
+/// HotSpot's size for the id of a thread, a class, a field or a method.
 const ID: usize = 8;
 
 pub struct Debugger {
@@ -67,17 +69,24 @@ impl Debugger {
         self.ask(RESUME_ALL, &[]).map(drop)
     }
 
-    /// The id of the thread whose name begins with `prefix`.
+    /// The id of the newest thread whose name begins with `prefix`. A follower that loses its leader
+    /// while it is still joining leaves its threads behind, idle and with the same names as the next
+    /// ones (`ZooKeeperServer.canShutdown`).
     pub fn thread(&mut self, prefix: &str) -> io::Result<Vec<u8>> {
+        let (_, serial_number) = self.member(FIELDS, "java/lang/Thread", "tid")?;
+        let mut found = Vec::new();
         for thread in self.ask(ALL_THREADS, &[])?[4..].chunks(ID) {
             // One that has ended since has no name.
             if let Ok(name) = self.ask(NAME, thread)
                 && name[4..].starts_with(prefix.as_bytes())
             {
-                return Ok(thread.into());
+                let one_field = [thread, &1_u32.to_be_bytes(), &serial_number].concat();
+                // The answers differ only in a big-endian number, so they sort as that does.
+                found.push((self.ask(VALUES, &one_field)?, thread.to_vec()));
             }
         }
-        Err(io::Error::other(format!("no thread is called {prefix}")))
+        let newest = found.into_iter().max().map(|(_, thread)| thread);
+        newest.ok_or_else(|| io::Error::other(format!("no thread is called {prefix}")))
     }
 
     /// Stops the thread if it is waiting for work, when it holds no lock that others need.
@@ -131,6 +140,18 @@ impl Debugger {
 
     /// The kind of the class, its id, and that of the method.
     fn method(&mut self, class: &str, method: &str) -> io::Result<Vec<u8>> {
+        let (tagged_class, id) = self.member(METHODS, class, method)?;
+        Ok([tagged_class, id].concat())
+    }
+
+    /// Looks through one of the class's lists, `FIELDS` or `METHODS`. Returns the class's kind and id,
+    /// and the member's id.
+    fn member(
+        &mut self,
+        list: [u8; 2],
+        class: &str,
+        wanted: &str,
+    ) -> io::Result<(Vec<u8>, Vec<u8>)> {
         let signature = format!("L{class};");
         let length = u32::to_be_bytes(signature.len() as u32);
         let found = self.ask(
@@ -138,16 +159,16 @@ impl Debugger {
             &[&length, signature.as_bytes()].concat(),
         )?;
         let tagged_class = &found[4..][..1 + ID];
-        let methods = self.ask(METHODS, &tagged_class[1..])?;
-        let rest = &mut &*methods;
+        let members = self.ask(list, &tagged_class[1..])?;
+        let rest = &mut &*members;
         for _ in 0..take_int(rest) {
             let (id, name) = (take(rest, ID), take_text(rest));
             let (_signature, _modifiers) = (take_text(rest), take_int(rest));
-            if name == method.as_bytes() {
-                return Ok([tagged_class, id].concat());
+            if name == wanted.as_bytes() {
+                return Ok((tagged_class.into(), id.into()));
             }
         }
-        Err(io::Error::other(format!("{class} has no method {method}")))
+        Err(io::Error::other(format!("{class} has no {wanted}")))
     }
 
     /// Only one command is under way at a time, so all have the same id.

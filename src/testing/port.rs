@@ -10,15 +10,15 @@ use std::ops::Range;
 const RANGE: Range<u16> = 12_000..32_000;
 
 #[derive(Debug)]
-pub(super) struct Port {
-    pub(super) number: u16,
-    pub(super) address: String,
+pub struct Port {
+    pub number: u16,
+    pub address: String,
     /// The UDP port of the same number is the claim that other test processes respect.
     _claim: UdpSocket,
 }
 
 impl Port {
-    pub(super) fn reserve() -> io::Result<Port> {
+    pub fn reserve() -> io::Result<Port> {
         let mut tries = 0;
         loop {
             let offset = RandomState::new().hash_one(tries) % RANGE.len() as u64;

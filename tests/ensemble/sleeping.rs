@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
+use kit::common::metric;
 use scripts::{Fault, SERVERS, Stage, TICK};
 use zklock::testing::FaultProxy;
 use zklock::{Client, ZkMutex};
@@ -11,13 +12,7 @@ use crate::stage::Real;
 
 /// Lets the first request of `work` reach the server just as that falls asleep.
 fn at_the_worst_moment<T: Send>(real: &Real, server: usize, work: impl FnOnce() -> T + Send) -> T {
-    let unanswered = || {
-        let report = real.cluster.server(server).command("srvr").unwrap();
-        let count = report
-            .lines()
-            .find_map(|it| it.strip_prefix("Outstanding: "));
-        count.unwrap().to_owned()
-    };
+    let unanswered = || metric(real.cluster.server(server), "zk_outstanding_requests");
     let stage: &dyn Stage = real;
     stage.begin(Fault::FallingAsleep, server);
     let before = unanswered();
@@ -45,6 +40,6 @@ fn a_server_that_has_slept_through_a_request_is_woken() {
     at_the_worst_moment(&real, follower, || mutex.lock()?.unlock()).unwrap();
     assert_eq!(proxy.connections(), connections);
 
-    // The proxy keeps the client out meanwhile, so it must do so itself.
+    // No heartbeat gets through while the proxy ends a session, so the proxy must wake the server.
     at_the_worst_moment(&real, follower, || proxy.expire_sessions()).unwrap();
 }

@@ -11,7 +11,7 @@ use std::{env, fs};
 use zklock::Kerberos;
 use zklock::testing::{FaultProxy, Server, ServerBuilder};
 
-use crate::common::{self, Child, claim_port, eventually, unique_path};
+use crate::common::{self, Child, Port, eventually, unique_path};
 
 pub const NAME: &str = "ZKLOCK.TEST";
 /// The principal of every server. The clients are alice and bob.
@@ -102,8 +102,8 @@ impl Kdc {
     fn start() -> Kdc {
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&unique_path("realm")[1..]);
         fs::create_dir_all(&directory).unwrap();
-        let port = claim_port();
-        let address = port.local_addr().unwrap().to_string();
+        let port = Port::reserve().unwrap();
+        let address = port.address.clone();
         write_client_settings(&directory, &address);
         let path = directory.display();
         let settings = format!(

@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::io::{self, Read, Write};
-use std::net::{TcpStream, UdpSocket};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use zklock::testing::{FaultProxy, Server, ServerBuilder};
 use zklock::{Client, ClientBuilder, Retry, State};
 
-use crate::common::{PATIENCE, claim_port, eventually, unique_path};
+use crate::common::{PATIENCE, Port, eventually, unique_path};
 
 pub const CONFIG: &str = "/zookeeper/config";
 /// The credentials that no ACL stops, and their digest as a server wants it.
@@ -23,18 +23,18 @@ pub const CLOSE_SESSION: i32 = -11;
 /// A member's id, and the two ports on which the other servers reach it.
 pub struct Seat {
     id: usize,
-    ports: [UdpSocket; 2],
+    ports: [Port; 2],
 }
 
 impl Seat {
     pub fn new(id: usize) -> Seat {
-        let ports = [claim_port(), claim_port()];
+        let ports = [Port::reserve().unwrap(), Port::reserve().unwrap()];
         Seat { id, ports }
     }
 
     fn address(&self) -> String {
-        let port = |index: usize| self.ports[index].local_addr().unwrap().port();
-        format!("127.0.0.1:{}:{}", port(0), port(1))
+        let [quorum, election] = &self.ports;
+        format!("{}:{}", quorum.address, election.number)
     }
 
     /// Its line in a list of members. `rest` is like `observer;127.0.0.1:2181`.

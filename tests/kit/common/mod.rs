@@ -7,9 +7,10 @@ pub mod curator;
 pub mod debian;
 pub mod logs;
 mod observer;
+// And this.
+#[path = "../../../src/testing/port.rs"]
+mod port;
 
-use std::hash::{BuildHasher, RandomState};
-use std::net::{TcpListener, UdpSocket};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use std::{process, thread};
 
 pub use child::{Child, Parent, parent};
 pub use observer::Observer;
+pub use port::Port;
 use zklock::testing::{FaultProxy, Server};
 
 /// How long a test waits for something that must happen, however loaded the machine is.
@@ -33,17 +35,6 @@ pub fn server() -> &'static Server {
 pub fn observer() -> &'static Observer {
     static OBSERVER: LazyLock<Observer> = LazyLock::new(|| Observer::connect(server().address()));
     &OBSERVER
-}
-
-/// Claims a TCP port as `zklock::testing` does, by holding the UDP port of the same number.
-pub fn claim_port() -> UdpSocket {
-    let claim = |attempt: u32| {
-        let port = 12_000 + (RandomState::new().hash_one(attempt) % 20_000) as u16;
-        let claim = UdpSocket::bind(("127.0.0.1", port)).ok()?;
-        TcpListener::bind(("127.0.0.1", port)).ok()?;
-        Some(claim)
-    };
-    (0..100).find_map(claim).expect("a free port")
 }
 
 /// A new proxy to [`server`]. Its `expire_sessions` expires the clients behind it.

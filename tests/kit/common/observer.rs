@@ -94,7 +94,8 @@ impl Observer {
     /// Makes a node and its missing parents, and returns its path.
     pub fn create_as(&self, path: &str, data: &[u8], mode: CreateMode) -> String {
         let create = |path: &str, data: &[u8], mode| {
-            (self.client).create(path, data.to_vec(), Acl::open_unsafe().clone(), mode)
+            self.client
+                .create(path, data.to_vec(), Acl::open_unsafe().clone(), mode)
         };
         // An empty container among the parents may be reaped at any moment.
         loop {
